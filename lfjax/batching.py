@@ -1,0 +1,38 @@
+"""Fit sequences of any length into a few fixed shapes."""
+
+import bisect
+from collections.abc import Iterator, Sequence
+
+
+def round_up(size: int, step: int) -> int:
+    return max(1, -(-size // step)) * step
+
+
+def bucket(size: int, smallest: int = 1) -> int:
+    """The next of 1, 2, 3, 4, 6, 8, 12, 16, ...: at most a third is padding."""
+    size = max(size, smallest)
+    power = 1 << (size - 1).bit_length()
+    return power * 3 // 4 if size <= power * 3 // 4 else power
+
+
+def pack(
+    lengths: Sequence[int], *, min_width: int, width_step: int, tokens: int, devices: int
+) -> Iterator[tuple[int, list[list[int]]]]:
+    """Yield batches of about `tokens` a device, as a width and the indices in each row.
+
+    Rows are as narrow as their longest sequence allows, because attention costs the square of the width.
+    """
+    waiting = sorted((length, -index) for index, length in enumerate(lengths))
+    remaining = sum(lengths)
+    while waiting:
+        width = round_up(max(waiting[-1][0], min(min_width, remaining)), width_step)
+        rows: list[list[int]] = []
+        while waiting and len(rows) < devices * max(1, tokens // width):
+            row, room = [], width
+            while longest_fit := bisect.bisect_right(waiting, (room, 0)):
+                length, index = waiting.pop(longest_fit - 1)
+                row.append(-index)
+                room -= length
+            remaining -= width - room
+            rows.append(row)
+        yield width, rows

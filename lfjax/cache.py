@@ -1,0 +1,70 @@
+"""Values that are dear to compute, stored by content outside any run."""
+
+import hashlib
+import json
+import os
+import sqlite3
+import time
+from pathlib import Path
+
+import platformdirs
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("LFJAX_CACHE") or platformdirs.user_cache_dir("lfjax")).expanduser()
+
+
+def content_key(*parts: object) -> str:
+    """A digest of JSON values, the same in every process."""
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
+
+
+def content_seed(*parts: object) -> int:
+    """A random seed that depends on the given values alone."""
+    return int(content_key(*parts)[:16], 16)
+
+
+class Store:
+    """Bytes by key in one SQLite file, safe under a kill and for several processes at once."""
+
+    def __init__(self, name: str, max_bytes: int | None = None) -> None:
+        cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+        self._max_bytes = max_bytes
+        self._opened = time.time()
+        self._db = sqlite3.connect(cache_folder() / f"{name}.sqlite", timeout=600, check_same_thread=False)
+        # Use is recorded in a table of its own, so that a read does not rewrite a large value.
+        self._db.executescript("""
+            CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB);
+            CREATE TABLE IF NOT EXISTS usage (key TEXT PRIMARY KEY, size INTEGER, used REAL);
+        """)
+
+    def get(self, key: str) -> bytes | None:
+        found = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
+        return found[0] if found else None
+
+    def put(self, entries: dict[str, bytes]) -> None:
+        """Store all the entries in one transaction; under a cap, only if room can be made."""
+        with self._db:
+            if self._max_bytes is not None:
+                if not self._make_room(self._max_bytes - sum(map(len, entries.values()))):
+                    return
+                usage = [(key, len(value), time.time()) for key, value in entries.items()]
+                self._db.executemany("REPLACE INTO usage VALUES (?, ?, ?)", usage)
+            self._db.executemany("REPLACE INTO entries VALUES (?, ?)", entries.items())
+
+    def keep(self, keys: list[str]) -> None:
+        """Mark entries as in use, so that this store does not evict them."""
+        with self._db:
+            self._db.executemany("UPDATE usage SET used = ? WHERE key = ?", [(time.time(), key) for key in keys])
+
+    def _make_room(self, allowed: int) -> bool:
+        excess = self._db.execute("SELECT TOTAL(size) FROM usage").fetchone()[0] - allowed
+        if excess > 0:
+            # Entries in use stay: evicting them would make every read of every epoch a miss.
+            idle = self._db.execute("SELECT key, size FROM usage WHERE used < ? ORDER BY used", (self._opened,))
+            for key, size in idle.fetchall():
+                self._db.execute("DELETE FROM entries WHERE key = ?", (key,))
+                self._db.execute("DELETE FROM usage WHERE key = ?", (key,))
+                if (excess := excess - size) <= 0:
+                    break
+        return excess <= 0

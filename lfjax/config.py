@@ -1,0 +1,215 @@
+"""Every setting of a run, as frozen dataclasses."""
+
+import dataclasses
+import math
+from dataclasses import dataclass, field
+from typing import Any, Literal, get_args, get_origin
+
+from lfjax.errors import UserError, suggest
+
+METRICS = ("bleu", "chrf", "bertscore")
+MAX_CANDIDATES = 1024
+
+Layout = Literal["shared", "joint"]
+Precision = Literal["auto", "float32", "bfloat16"]
+
+
+def _bounded(default: Any, low: float, high: float = math.inf) -> Any:
+    return field(default=default, metadata={"bounds": (low, high)})
+
+
+@dataclass(frozen=True)
+class DataConfig:
+    """Where the rows come from."""
+
+    train: str | None = None
+    """A JSONL or CSV file of training rows."""
+    dev: str | None = None
+    """A file of dev rows. Without one, they are carved from the training rows."""
+    test: str | None = None
+    """A file of test rows. Without one, they are carved from the training rows."""
+    dataset: str | None = None
+    """A public set in place of files, such as geoquery/query or cfq/mcd1."""
+    seed: int = _bounded(0, 0, 2**31 - 1)
+    """Drives splits, exemplars and sampling."""
+    source_column: str = "source"
+    """The column or field that holds the source."""
+    reference_column: str = "reference"
+    """The column or field that holds the reference."""
+    candidate_columns: tuple[str, ...] = ()
+    """Columns or fields that each hold a ready candidate."""
+    group_column: str | None = None
+    """Rows with the same value here stay in one split."""
+    held_out_share: float = _bounded(0.15, 0.001, 0.45)
+    """The share of the sources that goes to each carved split."""
+    max_train: int | None = _bounded(None, 1)
+    """Make training lists for at most this many sources. All of them still serve as exemplars."""
+    max_dev: int | None = _bounded(None, 1)
+    """Use at most this many dev sources."""
+    max_test: int | None = _bounded(None, 1)
+    """Use at most this many test sources."""
+
+
+@dataclass(frozen=True)
+class LLMConfig:
+    """The language model that writes the candidates."""
+
+    model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
+    """A hub name or folder of a Llama, SmolLM2 or Qwen2 model, which runs in process."""
+    temperature: float = _bounded(0.7, 0, 10)
+    """The sampling temperature; 0 is greedy."""
+    max_tokens: int = _bounded(256, 1, 8192)
+    """A reply that has not ended after this many tokens is dropped."""
+
+
+@dataclass(frozen=True)
+class GenerateConfig:
+    """How the candidate lists are made."""
+
+    candidates: int = _bounded(8, 1, MAX_CANDIDATES)
+    """Sample until a list has this many distinct candidates."""
+    max_draws: int | None = _bounded(None, 1, 8 * MAX_CANDIDATES)
+    """Stop after this many draws (default: twice the candidates). As many as candidates gives variable-size lists."""
+    exemplars: int = _bounded(5, 0, 1000)
+    """The number of training pairs in each prompt."""
+    exemplar_search: Literal["tfidf", "random"] = "tfidf"
+    """Show the pairs with the most similar sources, or random ones."""
+    instruction: str = "Put each input into plain words."
+    """The prompt's opening words, on style or schema."""
+    source_label: str = "Input"
+    """What the prompt calls a source."""
+    text_label: str = "Text"
+    """What the prompt calls a text."""
+
+
+@dataclass(frozen=True)
+class MetricsConfig:
+    """The models behind the neural metrics."""
+
+    bertscore_model: str = "FacebookAI/roberta-large"
+    """A hub name or folder of the encoder for BERTScore."""
+    bertscore_layers: int | None = _bounded(None, 1)
+    """The layers of it to run (default: the number that BERTScore's authors chose for that model)."""
+
+
+@dataclass(frozen=True)
+class QualityConfig:
+    """The labels that the reranker learns from."""
+
+    metrics: tuple[str, ...] = ("chrf",)
+    """Quality is the sum of these, each standardised: bleu, chrf, bertscore."""
+
+
+@dataclass(frozen=True)
+class RerankerConfig:
+    """The reranker and its training."""
+
+    model: str = "FacebookAI/roberta-base"
+    """A hub name or folder of a RoBERTa or BERT encoder."""
+    layout: Layout = "shared"
+    """shared encodes the source once a list; joint, the paper's, once a candidate."""
+    max_tokens: int = _bounded(512, 16)
+    """The most tokens in a source and a candidate together. The source is cut first."""
+    epochs: int = _bounded(12, 1)
+    """The most epochs, counting both phases."""
+    head_epochs: int = _bounded(2, 0)
+    """The first epochs train the head alone."""
+    patience: int = _bounded(4, 1)
+    """Stop when dev loss has not fallen for this many epochs of the last phase."""
+    lists_per_step: int = _bounded(4, 1)
+    """Lists in a step, over all devices."""
+    trainable_layers: int = _bounded(1, 0)
+    """How many of the top layers train. More than the model has trains the embeddings too."""
+    learning_rate: float = _bounded(1e-4, 1e-12)
+    """Adam's learning rate."""
+    margin: float = _bounded(0.1, 0)
+    """The margin of the pairwise loss."""
+    dropout: float = _bounded(0.1, 0, 0.9)
+    """The dropout rate in the parts that train."""
+    neighbour_lists: int = _bounded(1, 0, 100)
+    """Extra lists for each training source, which set its reference against those of similar sources."""
+    memory_gb: float = _bounded(4.0, 0)
+    """Frozen features up to this size stay on the devices."""
+    cache_gb: float = _bounded(20.0, 0)
+    """The cap on frozen features in the disk cache."""
+
+
+@dataclass(frozen=True)
+class EvaluateConfig:
+    """What the results table reports."""
+
+    metrics: tuple[str, ...] = ("chrf", "bleu")
+    """The metrics to report: bleu, chrf, bertscore."""
+    resamples: int = _bounded(2000, 100, 1_000_000)
+    """Bootstrap resamples for intervals and p-values."""
+
+
+@dataclass(frozen=True)
+class Config:
+    """A whole run."""
+
+    seed: int = _bounded(0, 0, 2**31 - 1)
+    """Drives reranker training."""
+    precision: Precision = "auto"
+    """What the LLM and the frozen layers compute in: auto is bfloat16 on accelerators, else float32."""
+    data: DataConfig = DataConfig()
+    llm: LLMConfig = LLMConfig()
+    generate: GenerateConfig = GenerateConfig()
+    metrics: MetricsConfig = MetricsConfig()
+    quality: QualityConfig = QualityConfig()
+    reranker: RerankerConfig = RerankerConfig()
+    evaluate: EvaluateConfig = EvaluateConfig()
+
+    def __post_init__(self) -> None:
+        _check_fields(self, "")
+        check_metrics(self.quality.metrics, "quality.metrics")
+        check_metrics(self.evaluate.metrics, "evaluate.metrics")
+
+    def override(self, changes: dict[str, Any]) -> "Config":
+        """A copy with fields changed by dotted name, as in {"reranker.epochs": 5}."""
+        known = self.flat()
+        top: dict[str, Any] = {}
+        for name, given in changes.items():
+            if name not in known:
+                raise UserError(f"The config has no field {name!r}. {suggest(name, known)}")
+            value = tuple(given) if isinstance(given, list) else given
+            section, _, leaf = name.rpartition(".")
+            if section:
+                top[section] = dataclasses.replace(top.get(section, getattr(self, section)), **{leaf: value})
+            else:
+                top[leaf] = value
+        return dataclasses.replace(self, **top)
+
+    def flat(self) -> dict[str, Any]:
+        """Every field by its dotted name."""
+        return flatten(dataclasses.asdict(self))
+
+
+def flatten(sections: dict[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in sections.items():
+        flat |= {f"{name}.{leaf}": item for leaf, item in value.items()} if isinstance(value, dict) else {name: value}
+    return flat
+
+
+def check_metrics(names: tuple[str, ...], where: str) -> None:
+    if isinstance(names, str) or not names:
+        raise UserError(f"{where} needs a list of one or more of: {', '.join(METRICS)}.")
+    for name in names:
+        if name not in METRICS:
+            raise UserError(f"{where}: there is no metric {name!r}. {suggest(name, METRICS)}")
+
+
+def _check_fields(section: Any, prefix: str) -> None:
+    for spec in dataclasses.fields(section):
+        name, value = prefix + spec.name, getattr(section, spec.name)
+        if dataclasses.is_dataclass(value):
+            _check_fields(value, f"{name}.")
+        elif get_origin(spec.type) is Literal and value not in get_args(spec.type):
+            raise UserError(f"{name} cannot be {value!r}. Choose from: {', '.join(get_args(spec.type))}.")
+        elif "bounds" in spec.metadata and not (value is None and spec.default is None):
+            low, high = spec.metadata["bounds"]
+            kinds, noun = ((int, float), "number") if spec.type is float else ((int,), "whole number")
+            if not (isinstance(value, kinds) and math.isfinite(value) and low <= value <= high):
+                span = f"of at least {low:g}" if high == math.inf else f"from {low} to {high}"
+                raise UserError(f"{name} must be a {noun} {span}, not {value!r}.")

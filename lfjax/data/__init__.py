@@ -1,0 +1,1 @@
+"""Rows, their readers, the public data sets and splits. Nothing here imports JAX."""

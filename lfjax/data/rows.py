@@ -1,0 +1,107 @@
+"""The one schema that every stage reads and writes."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any
+
+import pydantic
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat
+
+from lfjax.config import MAX_CANDIDATES
+from lfjax.errors import UserError
+
+MAX_CHARACTERS = 100_000
+
+Text = Annotated[str, Field(max_length=MAX_CHARACTERS)]
+
+
+class Candidate(BaseModel):
+    """One wording of a source. Unknown fields pass through."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    text: Text
+    logprob: FiniteFloat | None = None
+    """The generator's mean log-probability a token."""
+    count: Annotated[int, Field(ge=1)] | None = None
+    """How many draws gave this text."""
+    quality: FiniteFloat | None = None
+    score: float | None = None
+    """The reranker's raw score."""
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _from_plain_text(cls, value: Any) -> Any:
+        return {"text": value} if isinstance(value, str) else value
+
+
+class Row(BaseModel):
+    """A source with its references, candidates and output. Unknown fields pass through."""
+
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+
+    id: Any = None
+    source: Text
+    references: Annotated[list[Text], Field(max_length=MAX_CANDIDATES)] = []
+    candidates: Annotated[list[Candidate], Field(max_length=MAX_CANDIDATES)] = []
+    output: str | None = None
+    _origin: str = pydantic.PrivateAttr("a row")
+
+    @pydantic.model_validator(mode="before")
+    @classmethod
+    def _gather_references(cls, value: Any) -> Any:
+        if not isinstance(value, Mapping):
+            return value
+        fields = {name: item for name, item in value.items() if item is not None or name not in cls.model_fields}
+        given = [fields.pop(name, None) for name in ("references", "reference")]
+        references = [text for part in given for text in (part if isinstance(part, list | tuple) else [part])]
+        if kept := [text for text in references if text is not None and str(text).strip()]:
+            fields["references"] = kept
+        return fields
+
+    @pydantic.field_validator("source")
+    @classmethod
+    def _refuse_blank(cls, source: str) -> str:
+        if not source.strip():
+            raise ValueError("it is empty")
+        return source
+
+    @property
+    def origin(self) -> str:
+        """Where the row was read, for messages."""
+        return self._origin
+
+    @property
+    def texts(self) -> list[str]:
+        return [candidate.text for candidate in self.candidates]
+
+    @property
+    def has_quality(self) -> bool:
+        return bool(self.candidates) and all(candidate.quality is not None for candidate in self.candidates)
+
+    def with_candidates(self, candidates: list[Candidate]) -> "Row":
+        return self.model_copy(update={"candidates": candidates})
+
+    def with_column(self, name: str, values: list[Any]) -> "Row":
+        """A copy in which each candidate has its value under `name`."""
+        pairs = zip(self.candidates, values, strict=True)
+        return self.with_candidates([candidate.model_copy(update={name: value}) for candidate, value in pairs])
+
+    def to_json(self) -> str:
+        return self.model_dump_json(exclude_unset=True)
+
+
+def make_row(fields: Any, origin: str) -> Row:
+    """Validate one row, naming `origin` in any complaint."""
+    try:
+        row = Row.model_validate(fields)
+    except pydantic.ValidationError as error:
+        problem = error.errors()[0]
+        place = ".".join(map(str, problem["loc"])) or "the row"
+        raise UserError(f"{origin}: {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
+    row._origin = origin
+    return row
+
+
+def source_key(source: str) -> str:
+    """Sources that differ only in white space are the same source."""
+    return " ".join(source.split())

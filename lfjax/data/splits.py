@@ -1,0 +1,106 @@
+"""Training, dev and test rows from a config."""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass
+
+from lfjax.cache import content_key
+from lfjax.config import DataConfig
+from lfjax.data.public import load_public
+from lfjax.data.readers import field_of, read_rows
+from lfjax.data.rows import Row, source_key
+from lfjax.errors import UserError
+
+SPLITS = ("train", "dev", "test")
+
+
+@dataclass(frozen=True)
+class Data:
+    splits: dict[str, list[Row]]
+    pairs: list[Row]
+    """Every training row that has a reference, before `max_train`: the exemplars."""
+
+    def fingerprint(self) -> str:
+        parts = [*self.splits.values(), self.pairs]
+        return content_key([[row.to_json() for row in rows] for rows in parts])
+
+
+def load_data(config: DataConfig) -> Data:
+    """Read and check the rows, carve the missing splits and cut each to its size."""
+    files = {split: path for split in SPLITS if (path := getattr(config, split))}
+    if config.dataset and files:
+        raise UserError("Give data.dataset or files, not both. For your own files, add --config.data.dataset=None.")
+    if config.dataset:
+        splits = load_public(config.dataset)
+    elif "train" in files:
+        splits = {split: list(read_rows(path, config)) for split, path in files.items()}
+    else:
+        raise UserError("There is no data. Give --config.data.train=FILE, or a config such as --config quickstart.")
+    for rows in splits.values():
+        for row in rows:
+            _check(row, config)
+    splits = _carve(splits, config)
+    pairs = [row.with_candidates([]) for row in splits["train"] if row.references]
+    sizes = {"train": config.max_train, "dev": config.max_dev, "test": config.max_test}
+    return Data({split: _sample_sources(splits[split], sizes[split], config.seed) for split in SPLITS}, pairs)
+
+
+def _check(row: Row, config: DataConfig) -> None:
+    rated = sum(candidate.quality is not None for candidate in row.candidates)
+    if 0 < rated < len(row.candidates):
+        raise UserError(f"{row.origin}: only some candidates have a quality. Give it to all of a list or to none.")
+    if not row.references and not rated:
+        raise UserError(
+            f"{row.origin}: the row has neither a reference nor candidates with a quality. Fill in "
+            f"{config.reference_column!r}, or name your column with data.reference_column."
+        )
+    if config.candidate_columns and "candidates" not in row.model_fields_set:
+        raise UserError(f"{row.origin}: none of data.candidate_columns is here: {', '.join(config.candidate_columns)}.")
+
+
+def _carve(splits: dict[str, list[Row]], config: DataConfig) -> dict[str, list[Row]]:
+    missing = [split for split in ("test", "dev") if split not in splits]
+    if not missing:
+        return splits
+    rows = splits["train"]
+    groups = _groups(rows, config.group_column)
+    # Ordered by content, so that a file's row order does not change its splits.
+    names = sorted(set(groups), key=lambda name: content_key(config.seed, name))
+    size = max(1, round(config.held_out_share * len(names)))
+    if len(names) <= size * len(missing):
+        raise UserError(
+            f"The training rows have {len(names)} distinct sources or groups: too few to carve "
+            f"{' and '.join(missing)} rows from. At least {len(missing) + 1} are needed, and hundreds do better."
+        )
+    homes = {name: split for place, split in enumerate(missing) for name in names[place * size : (place + 1) * size]}
+    carved: dict[str, list[Row]] = defaultdict(list)
+    for row, group in zip(rows, groups, strict=True):
+        carved[homes.get(group, "train")].append(row)
+    return splits | carved
+
+
+def _groups(rows: list[Row], column: str | None) -> list[str]:
+    """A name for each row, shared by all rows that a source or a value of `column` links."""
+    sources = [source_key(row.source) for row in rows]
+    if column is None:
+        return sources
+    from scipy.cluster.hierarchy import DisjointSet
+
+    linked = DisjointSet(sources)
+    first_source: dict[str, str] = {}
+    for row, source in zip(rows, sources, strict=True):
+        value = field_of(row, column)
+        if value in (None, ""):
+            raise UserError(f"{row.origin}: no value for {column!r}, which data.group_column names.")
+        linked.merge(source, first_source.setdefault(str(value), source))
+    names = {source: name for subset in linked.subsets() for name in [min(subset)] for source in subset}
+    return [names[source] for source in sources]
+
+
+def _sample_sources(rows: list[Row], size: int | None, seed: int) -> list[Row]:
+    if size is None:
+        return rows
+    sources = sorted({source_key(row.source) for row in rows})
+    random.Random(seed).shuffle(sources)
+    kept = set(sources[:size])
+    return [row for row in rows if source_key(row.source) in kept]

@@ -1,0 +1,49 @@
+"""The devices at hand: the one pmap, precision, and compiled programs kept between runs."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from lfjax.cache import cache_folder
+from lfjax.config import Precision
+
+AXIS = "devices"
+T = TypeVar("T")
+
+
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
+def compute_dtype(precision: Precision) -> np.dtype:
+    if precision == "auto":
+        precision = "bfloat16" if on_accelerator() else "float32"
+    return jnp.dtype(precision)
+
+
+def keep_compiled_programs() -> None:
+    """Store compiled programs in the cache, unless the user has chosen a place."""
+    if jax.config.jax_compilation_cache_dir is None:
+        cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
+        jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+
+
+def parallel(
+    function: Callable[..., Any], in_axes: tuple[int | None, ...], *, reduced: bool = False, donate: tuple[int, ...] = ()
+) -> Callable[..., Any]:
+    """Run `function` on every local device.
+
+    An argument whose axis is 0 is split by its leading axis; one whose axis is None is seen whole.
+    A `reduced` function must give the same result on every device, and one copy comes back.
+    """
+    return jax.pmap(function, AXIS, in_axes=in_axes, out_axes=None if reduced else 0, donate_argnums=donate)
+
+
+def replicate(tree: T) -> T:
+    """Put a copy on every local device now, so that `parallel` need not at each call."""
+    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
+    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))

@@ -1,0 +1,1 @@
+"""Candidate lists: exemplars, prompts and sampling."""

@@ -1,0 +1,1 @@
+"""Flax NNX models that load Hugging Face checkpoints, and the decoding loop."""

@@ -1,0 +1,105 @@
+"""A Hugging Face checkpoint, from the hub or a folder: its config, tokenizer and weights."""
+
+import functools
+import hashlib
+import json
+from collections.abc import Callable, Collection
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, which safetensors needs)
+import numpy as np
+import safetensors
+import tokenizers
+
+from lfjax.cache import content_key
+from lfjax.errors import UserError
+from lfjax.models.torch_file import read_torch_file
+
+_WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
+_SMALL_FILES = ("*config.json", "tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "*.model")
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    name: str
+    folder: Path
+
+    @functools.cached_property
+    def config(self) -> dict[str, Any]:
+        try:
+            return json.loads((self.folder / "config.json").read_text("utf-8"))
+        except (OSError, ValueError) as error:
+            raise UserError(f"{self.name} is not a Hugging Face checkpoint: config.json: {error}") from None
+
+    @property
+    def weight_files(self) -> list[Path]:
+        return next((files for pattern in _WEIGHT_PATTERNS if (files := sorted(self.folder.glob(pattern)))), [])
+
+    @functools.cached_property
+    def fingerprint(self) -> str:
+        """A digest of the weights, config and tokenizer, for cache keys."""
+        digests = []
+        for path in self.weight_files:
+            with path.open("rb") as file:
+                digests.append(hashlib.file_digest(file, "sha256").hexdigest())
+        return content_key(digests, self.config, self.tokenizer.to_str())
+
+    @functools.cached_property
+    def tokenizer(self) -> tokenizers.Tokenizer:
+        """The tokenizer, set so that it never pads or cuts, and so that a text's "</s>" stays text."""
+        if (path := self.folder / "tokenizer.json").exists():
+            tokenizer = tokenizers.Tokenizer.from_file(str(path))
+        elif any(self.folder.glob("vocab.*")) or any(self.folder.glob("*.model")):
+            # Older checkpoints, CodeBERT among them, need converting; transformers takes seconds to import.
+            from transformers import AutoTokenizer
+
+            tokenizer = AutoTokenizer.from_pretrained(self.folder, trust_remote_code=False).backend_tokenizer
+        else:
+            raise UserError(f"{self.name} has no tokenizer. Save the model's tokenizer files beside its weights.")
+        tokenizer.no_padding()
+        tokenizer.no_truncation()
+        tokenizer.encode_special_tokens = True
+        return tokenizer
+
+    def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
+        """A reader for each tensor, so that a large model need not be in host memory at once."""
+        readers: dict[str, Callable[[], np.ndarray]] = {}
+        for path in self.weight_files:
+            if path.suffix == ".bin":
+                readers |= {name: functools.partial(np.asarray, array) for name, array in read_torch_file(path).items()}
+                continue
+            try:
+                file = safetensors.safe_open(path, "numpy")
+            except safetensors.SafetensorError as error:
+                raise UserError(f"{path} is damaged ({error}). Fetch or copy it again.") from None
+            readers |= {name: functools.partial(file.get_tensor, name) for name in file.keys()}  # noqa: SIM118
+        return readers
+
+
+def find_checkpoint(name: str, field: str, model_types: Collection[str]) -> Checkpoint:
+    """Locate or download the checkpoint that a config field names, and check its kind. Loads no weights."""
+    local = Path(name).expanduser()
+    checkpoint = Checkpoint(name, local if local.is_dir() else _download(name, field, _SMALL_FILES))
+    if (kind := checkpoint.config.get("model_type")) not in model_types:
+        raise UserError(f"{field}: {name} is a {kind!r} model. Choose one of type {', '.join(model_types)}.")
+    for pattern in _WEIGHT_PATTERNS:
+        if not local.is_dir():
+            _download(name, field, (pattern,))
+        if any(checkpoint.folder.glob(pattern)):
+            return checkpoint
+    raise UserError(f"{field}: {name} has neither model.safetensors nor pytorch_model.bin.")
+
+
+def _download(name: str, field: str, patterns: tuple[str, ...]) -> Path:
+    import huggingface_hub
+
+    try:
+        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
+    except (OSError, ValueError) as error:
+        reason = str(error).strip().splitlines()[0]
+        raise UserError(
+            f"{field}: {name!r} is no folder here, and the Hugging Face hub did not supply it ({reason}) "
+            "Check the name and the connection; a gated model needs HF_TOKEN."
+        ) from None

@@ -1,0 +1,54 @@
+"""Move weights between our modules and Hugging Face's names."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import jax
+import numpy as np
+from flax import nnx
+
+from lfjax.errors import UserError
+from lfjax.models.checkpoint import Checkpoint
+
+M = TypeVar("M", bound=nnx.Module)
+Renames = Sequence[tuple[str, str]]
+"""Patterns and their replacements, applied in turn to one of our parameter paths."""
+
+
+def fill(module: M, value: Callable[[str, tuple[int, ...]], np.ndarray]) -> M:
+    """A copy of `module` in which each parameter is `value(path, shape)`."""
+    return jax.tree.map_with_path(lambda path, leaf: jax.device_put(value(_dotted(path), leaf.shape)), module)
+
+
+def load(module: M, checkpoint: Checkpoint, renames: Renames, dtype: Any = np.float32) -> M:
+    tensors = {_plain(name): read for name, read in checkpoint.tensors().items()}
+
+    def value(path: str, shape: tuple[int, ...]) -> np.ndarray:
+        name = _rename(path, renames)
+        if name not in tensors:
+            raise UserError(f"{checkpoint.name} has no weight {name!r}. Check that all its files are there.")
+        if (array := tensors[name]()).shape != shape:
+            raise UserError(f"{checkpoint.name}: {name} has shape {array.shape}, but config.json implies {shape}.")
+        return array.astype(dtype, copy=False)
+
+    return fill(module, value)
+
+
+def export(module: nnx.Module, renames: Renames) -> dict[str, np.ndarray]:
+    return {_rename(_dotted(path), renames): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(module)}
+
+
+def _dotted(path: jax.tree_util.KeyPath) -> str:
+    return jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value")
+
+
+def _rename(path: str, renames: Renames) -> str:
+    for pattern, replacement in renames:
+        path = re.sub(pattern, replacement, path)
+    return path
+
+
+def _plain(name: str) -> str:
+    """A name without what varies between files: the task model's prefix, and early BERT's words for a norm's weights."""
+    return _rename(name, [(r"^(roberta|bert|model)\.", ""), (r"\.gamma$", ".weight"), (r"\.beta$", ".bias")])
