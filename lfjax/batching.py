@@ -8,11 +8,14 @@ def round_up(size: int, step: int) -> int:
     return max(1, -(-size // step)) * step
 
 
+def power_of_two(size: int, smallest: int = 1) -> int:
+    return 1 << (max(size, smallest) - 1).bit_length()
+
+
 def bucket(size: int, smallest: int = 1) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, ...: at most a third is padding."""
-    size = max(size, smallest)
-    power = 1 << (size - 1).bit_length()
-    return power * 3 // 4 if size <= power * 3 // 4 else power
+    power = power_of_two(size, smallest)
+    return power * 3 // 4 if max(size, smallest) <= power * 3 // 4 else power
 
 
 def pack(

@@ -5,9 +5,16 @@ import json
 import os
 import sqlite3
 import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import platformdirs
+
+from lfjax.progress import progress_bar
+
+T = TypeVar("T")
+_SECONDS_A_CHUNK = 20
 
 
 def cache_folder() -> Path:
@@ -68,3 +75,25 @@ class Store:
                 if (excess := excess - size) <= 0:
                     break
         return excess <= 0
+
+
+def cached_scores(
+    identity: str, items: Sequence[T], compute: Callable[[Sequence[T]], list[list[float]]], description: str
+) -> list[list[float]]:
+    """`compute(items)`, for items made of JSON values. Each is computed once ever, and saved within seconds."""
+    store = Store("scores")
+    keys = [content_key(identity, item) for item in items]
+    by_key = dict(zip(keys, items, strict=True))
+    values = {key: value for key in by_key if (value := store.get(key)) is not None}
+    missing = [key for key in by_key if key not in values]
+    size = 16
+    with progress_bar(description, len(missing), "lists") as bar:
+        while missing:
+            chunk, missing, started = missing[:size], missing[size:], time.monotonic()
+            scores = compute([by_key[key] for key in chunk])
+            fresh = {key: json.dumps(found).encode() for key, found in zip(chunk, scores, strict=True)}
+            store.put(fresh)
+            values |= fresh
+            bar.update(len(chunk))
+            size = max(1, round(size * min(4, _SECONDS_A_CHUNK / max(time.monotonic() - started, 1e-3))))
+    return [json.loads(values[key]) for key in keys]

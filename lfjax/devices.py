@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jaxtyping import Int
 
 from lfjax.cache import cache_folder
 from lfjax.config import Precision
@@ -47,3 +48,10 @@ def replicate(tree: T) -> T:
     """Put a copy on every local device now, so that `parallel` need not at each call."""
     mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
     return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
+
+
+def split_over_devices(indices: Int[np.ndarray, "*leading batch"]) -> Int[np.ndarray, "devices *leading share"]:
+    """Deal a batch of indices to the local devices, filling up with -1."""
+    devices = jax.local_device_count()
+    padding = [(0, 0)] * (indices.ndim - 1) + [(0, -indices.shape[-1] % devices)]
+    return np.stack(np.split(np.pad(indices, padding, constant_values=-1), devices, axis=-1))

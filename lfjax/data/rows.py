@@ -27,6 +27,7 @@ class Candidate(BaseModel):
     quality: FiniteFloat | None = None
     score: float | None = None
     """The reranker's raw score."""
+    metrics: dict[str, Any] | None = None
 
     @pydantic.model_validator(mode="before")
     @classmethod

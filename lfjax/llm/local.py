@@ -21,20 +21,20 @@ class LocalLLM:
     def __init__(self, config: LLMConfig, precision: Precision) -> None:
         self._config = config
         self._dtype = compute_dtype(precision)
-        self._checkpoint = find_checkpoint(config.model, "llm.model", llama.MODEL_TYPES)
-        self.architecture = llama.LlamaConfig.of(self._checkpoint)
-        self.tokenizer = self._checkpoint.tokenizer
-        self._special = {token for token, added in self.tokenizer.get_added_tokens_decoder().items() if added.special}
-        self._stops = functools.cache(lambda token: token in self._special or "\n" in self.tokenizer.decode([token]))
+        self.checkpoint = find_checkpoint(config.model, "llm.model", llama.MODEL_TYPES)
+        self.architecture = llama.LlamaConfig.of(self.checkpoint)
+        self._tokenizer = self.checkpoint.tokenizer
+        self._special = {token for token, added in self._tokenizer.get_added_tokens_decoder().items() if added.special}
+        self._stops = functools.cache(lambda token: token in self._special or "\n" in self._tokenizer.decode([token]))
 
     @functools.cached_property
     def identity(self) -> str:
         settings = float(self._config.temperature), self._config.max_tokens, self._dtype.name
-        return content_key("local", self._checkpoint.fingerprint, settings)
+        return content_key("local", self.checkpoint.fingerprint, settings)
 
     @functools.cached_property
     def _model(self) -> llama.Llama:
-        return llama.load_llama(self._checkpoint, self._dtype)
+        return llama.load_llama(self.checkpoint, self._dtype)
 
     def sample(self, requests: Sequence[Request]) -> Iterator[tuple[int, dict[int, Reply]]]:
         replies = [dict(request.known) for request in requests]
@@ -51,7 +51,7 @@ class LocalLLM:
             yield index, replies[index]
 
     def _job(self, request: Request, replies: dict[int, Reply]) -> Job:
-        prompt = self.tokenizer.encode(request.prompt).ids
+        prompt = self._tokenizer.encode(request.prompt).ids
         if len(prompt) + self._config.max_tokens > self.architecture.context:
             raise UserError(
                 f"A prompt of {len(prompt)} tokens and a reply of {self._config.max_tokens} exceed the "
@@ -68,5 +68,5 @@ class LocalLLM:
         return Job(prompt, [content_seed(request.seed, number) for number in range(request.max_draws)], wanted)
 
     def _reply(self, draw: Draw) -> Reply:
-        text = self.tokenizer.decode(draw.tokens).partition("\n")[0].strip() if draw.ended else ""
+        text = self._tokenizer.decode(draw.tokens).partition("\n")[0].strip() if draw.ended else ""
         return Reply(text, draw.logprob / len(draw.tokens))

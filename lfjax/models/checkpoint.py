@@ -1,5 +1,6 @@
 """A Hugging Face checkpoint, from the hub or a folder: its config, tokenizer and weights."""
 
+import contextlib
 import functools
 import hashlib
 import json
@@ -25,6 +26,8 @@ _SMALL_FILES = ("*config.json", "tokenizer*", "*tokens*.json", "vocab.*", "merge
 class Checkpoint:
     name: str
     folder: Path
+    field: str
+    """The config field that names it, for messages."""
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
@@ -33,9 +36,17 @@ class Checkpoint:
         except (OSError, ValueError) as error:
             raise UserError(f"{self.name} is not a Hugging Face checkpoint: config.json: {error}") from None
 
-    @property
+    @functools.cached_property
     def weight_files(self) -> list[Path]:
-        return next((files for pattern in _WEIGHT_PATTERNS if (files := sorted(self.folder.glob(pattern)))), [])
+        """The weights, downloaded if need be."""
+        for pattern in _WEIGHT_PATTERNS:
+            if (single := self.folder / pattern.replace("*", "")).exists():
+                return [single]
+            if not Path(self.name).expanduser().is_dir():
+                _download(self.name, self.field, (pattern,))
+            if files := sorted(self.folder.glob(pattern)):
+                return files
+        raise UserError(f"{self.field}: {self.name} has neither model.safetensors nor pytorch_model.bin.")
 
     @functools.cached_property
     def fingerprint(self) -> str:
@@ -79,24 +90,20 @@ class Checkpoint:
 
 
 def find_checkpoint(name: str, field: str, model_types: Collection[str]) -> Checkpoint:
-    """Locate or download the checkpoint that a config field names, and check its kind. Loads no weights."""
+    """Locate the checkpoint that a config field names and check its kind. Its weights wait until they are used."""
     local = Path(name).expanduser()
-    checkpoint = Checkpoint(name, local if local.is_dir() else _download(name, field, _SMALL_FILES))
+    checkpoint = Checkpoint(name, local if local.is_dir() else _download(name, field, _SMALL_FILES, quiet=True), field)
     if (kind := checkpoint.config.get("model_type")) not in model_types:
         raise UserError(f"{field}: {name} is a {kind!r} model. Choose one of type {', '.join(model_types)}.")
-    for pattern in _WEIGHT_PATTERNS:
-        if not local.is_dir():
-            _download(name, field, (pattern,))
-        if any(checkpoint.folder.glob(pattern)):
-            return checkpoint
-    raise UserError(f"{field}: {name} has neither model.safetensors nor pytorch_model.bin.")
+    return checkpoint
 
 
-def _download(name: str, field: str, patterns: tuple[str, ...]) -> Path:
+def _download(name: str, field: str, patterns: tuple[str, ...], *, quiet: bool = False) -> Path:
     import huggingface_hub
 
     try:
-        return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
+        with huggingface_hub.utils.disable_progress_bars() if quiet else contextlib.nullcontext():
+            return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UserError(

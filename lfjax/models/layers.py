@@ -55,8 +55,8 @@ def attend(
     return (mixed / weights.sum(-1, keepdims=True)).astype(values.dtype)
 
 
-def dropout(x: Float[Array, "*shape"], rate: float, key: Array | None) -> Float[Array, "*shape"]:
-    """Dropout, or nothing without a key."""
+def dropout(x: Float[Array, "*shape"], rate: float, key: Array | None, site: int) -> Float[Array, "*shape"]:
+    """Dropout, or nothing without a key. Each site that shares a key has its own number."""
     if key is None or rate == 0:
         return x
-    return jnp.where(jax.random.bernoulli(key, 1 - rate, x.shape), x / (1 - rate), 0)
+    return jnp.where(jax.random.bernoulli(jax.random.fold_in(key, site), 1 - rate, x.shape), x / (1 - rate), 0)

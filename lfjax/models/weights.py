@@ -21,16 +21,24 @@ def fill(module: M, value: Callable[[str, tuple[int, ...]], np.ndarray]) -> M:
     return jax.tree.map_with_path(lambda path, leaf: jax.device_put(value(_dotted(path), leaf.shape)), module)
 
 
-def load(module: M, checkpoint: Checkpoint, renames: Renames, dtype: Any = np.float32) -> M:
+def load(
+    module: M,
+    checkpoint: Checkpoint,
+    renames: Renames,
+    dtype: Any = np.float32,
+    fresh: Callable[[str, tuple[int, ...]], np.ndarray | None] = lambda path, shape: None,
+) -> M:
+    """Fill `module` from a checkpoint. `fresh` may supply a parameter that the checkpoint has in no fitting shape."""
     tensors = {_plain(name): read for name, read in checkpoint.tensors().items()}
 
     def value(path: str, shape: tuple[int, ...]) -> np.ndarray:
         name = _rename(path, renames)
-        if name not in tensors:
-            raise UserError(f"{checkpoint.name} has no weight {name!r}. Check that all its files are there.")
-        if (array := tensors[name]()).shape != shape:
-            raise UserError(f"{checkpoint.name}: {name} has shape {array.shape}, but config.json implies {shape}.")
-        return array.astype(dtype, copy=False)
+        array = tensors[name]() if name in tensors else None
+        if array is not None and array.shape == shape:
+            return array.astype(dtype, copy=False)
+        if (new := fresh(path, shape)) is not None:
+            return new
+        raise UserError(f"{checkpoint.name} has no weight {name!r} of shape {shape}. Check that its files are whole.")
 
     return fill(module, value)
 

@@ -1,0 +1,14 @@
+"""WebNLG 2020: choose among eight real systems' texts for a set of triples. It needs no LLM.
+
+    python train.py --config configs/webnlg.py    # docs/results.md has its time and scores
+
+The inputs are licensed for non-commercial use only.
+"""
+
+from lfjax.config import Config
+
+
+def get_config() -> Config:
+    return Config().override(
+        {"data.dataset": "webnlg/2020", "data.max_train": 400, "data.max_dev": 160, "reranker.neighbour_lists": 0}
+    )

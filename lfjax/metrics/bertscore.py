@@ -1,0 +1,87 @@
+"""BERTScore's F1 (Zhang et al., 2020), without idf weights or rescaling."""
+
+import functools
+import logging
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+from jaxtyping import Float
+
+from lfjax.cache import content_key
+from lfjax.config import MetricsConfig
+from lfjax.errors import UserError
+from lfjax.metrics.protocol import Comparison
+from lfjax.models import bert
+from lfjax.models.checkpoint import find_checkpoint
+from lfjax.models.packed import Group, PackedEncoder, make_tokens
+
+log = logging.getLogger(__name__)
+
+_AUTHORS_LAYERS = {
+    "roberta-large": 17,
+    "roberta-base": 10,
+    "distilroberta-base": 5,
+    "bert-base-uncased": 9,
+    "bert-base-multilingual-cased": 9,
+    "bert-base-chinese": 8,
+    "xlm-roberta-base": 9,
+    "xlm-roberta-large": 17,
+}
+_COMPARISONS_AT_ONCE = 256
+
+
+class BertScore:
+    def __init__(self, config: MetricsConfig) -> None:
+        name = config.bertscore_model
+        self.checkpoint = find_checkpoint(name, "metrics.bertscore_model", bert.MODEL_TYPES)
+        self._architecture = bert.BertConfig.of(self.checkpoint)
+        self._layers = config.bertscore_layers or _AUTHORS_LAYERS.get(name.rstrip("/").rpartition("/")[2], 0)
+        if not 0 < self._layers <= self._architecture.layers:
+            raise UserError(f"For {name}, set metrics.bertscore_layers, from 1 to {self._architecture.layers}.")
+        self.signature = f"BERTScore-F1|closest-reference|model:{name}|layers:{self._layers}|idf:no|rescaled:no"
+
+    @property
+    def identity(self) -> str:
+        return content_key("bertscore", self.checkpoint.fingerprint, self._layers)
+
+    @functools.cached_property
+    def _encoder(self) -> PackedEncoder:
+        model = bert.load_encoder(self.checkpoint, self._layers)
+        return PackedEncoder(model.embeddings, list(model.layers), np.dtype(np.float32))
+
+    def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
+        scores = []
+        for start in range(0, len(comparisons), _COMPARISONS_AT_ONCE):
+            chunk = comparisons[start : start + _COMPARISONS_AT_ONCE]
+            states = self._embed(list(dict.fromkeys(text for pair in chunk for side in pair for text in side)))
+            scores += [
+                [max(_f1(states[text], states[reference]) for reference in references) for text in texts]
+                for texts, references in chunk
+            ]
+        return scores
+
+    def _embed(self, texts: list[str]) -> dict[str, Float[np.ndarray, "_tokens width"]]:
+        # The authors give RoBERTa a leading space, so that the first word is spelt like any other.
+        lead = " " if self.checkpoint.config["model_type"] == "roberta" else ""
+        spelt = [text.strip() and lead + text.strip() for text in texts]
+        sequences = [encoding.ids for encoding in self.checkpoint.tokenizer.encode_batch_fast(spelt)]
+        limit = self._architecture.max_tokens
+        if cut := sum(len(ids) > limit for ids in sequences):
+            log.warning("BERTScore sees only the first %d tokens of %d texts.", limit, cut)
+        groups = [Group(make_tokens(ids[:-1][: limit - 1] + ids[-1:]), [0]) for ids in sequences]
+        with jax.default_matmul_precision("float32"):
+            return {
+                texts[index]: states / np.linalg.norm(states, axis=-1, keepdims=True)
+                for batch in self._encoder.outputs(groups)
+                for index, states in batch.items()
+            }
+
+
+def _f1(candidate: Float[np.ndarray, "m width"], reference: Float[np.ndarray, "n width"]) -> float:
+    if min(len(candidate), len(reference)) <= 2:
+        return 0.0
+    # The start and end tokens can be matched, but need no match themselves.
+    cosine = candidate @ reference.T
+    precision, recall = cosine[1:-1].max(1).mean(), cosine[:, 1:-1].max(0).mean()
+    return float(2 * precision * recall / (precision + recall))

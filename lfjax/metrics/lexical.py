@@ -1,0 +1,28 @@
+"""Sentence-level BLEU and chrF++ from sacrebleu, from 0 to 100."""
+
+from collections.abc import Sequence
+
+import sacrebleu.metrics
+
+from lfjax.metrics.protocol import Comparison
+
+
+class Lexical:
+    def __init__(self, name: str, scorer: sacrebleu.metrics.base.Metric) -> None:
+        self._scorer = scorer
+        scorer.sentence_score("a", ["a"])  # sacrebleu gives a signature only after it has scored
+        self.signature = self.identity = f"{name}|sentence|closest-reference|{scorer.get_signature()}"
+
+    def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
+        return [
+            [max(self._scorer.sentence_score(text, [reference]).score for reference in references) for text in texts]
+            for texts, references in comparisons
+        ]
+
+
+def bleu() -> Lexical:
+    return Lexical("BLEU", sacrebleu.metrics.BLEU(effective_order=True))
+
+
+def chrf() -> Lexical:
+    return Lexical("chrF++", sacrebleu.metrics.CHRF(word_order=2))

@@ -1,0 +1,150 @@
+"""The BERT and RoBERTa encoder."""
+
+import dataclasses
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from lfjax.errors import UserError
+from lfjax.models import weights
+from lfjax.models.checkpoint import Checkpoint
+from lfjax.models.layers import LayerNorm, Linear, attend, dropout, placeholder
+
+MODEL_TYPES = ("roberta", "xlm-roberta", "bert")
+RENAMES = [
+    (r"^layers\.", "encoder.layer."),
+    (r"^embeddings\.(word|position|token_type)$", r"embeddings.\1_embeddings.weight"),
+    (r"^embeddings\.norm", "embeddings.LayerNorm"),
+    (r"\.(query|key|value)\.", r".attention.self.\1."),
+    (r"\.mix\.", ".attention.output.dense."),
+    (r"\.attention_norm\.", ".attention.output.LayerNorm."),
+    (r"\.up\.", ".intermediate.dense."),
+    (r"\.down\.", ".output.dense."),
+    (r"\.mlp_norm\.", ".output.LayerNorm."),
+]
+
+
+@dataclass(frozen=True)
+class BertConfig:
+    vocabulary: int
+    width: int
+    mlp_width: int
+    layers: int
+    heads: int
+    positions: int
+    first_position: int
+    token_types: int
+    epsilon: float
+
+    @classmethod
+    def of(cls, checkpoint: Checkpoint) -> "BertConfig":
+        raw = checkpoint.config
+        if raw.get("hidden_act", "gelu") != "gelu" or raw.get("position_embedding_type", "absolute") != "absolute":
+            raise UserError(f"{checkpoint.field}: {checkpoint.name} must use exact GELU and absolute positions.")
+        return cls(
+            vocabulary=raw["vocab_size"],
+            width=raw["hidden_size"],
+            mlp_width=raw["intermediate_size"],
+            layers=raw["num_hidden_layers"],
+            heads=raw["num_attention_heads"],
+            positions=raw["max_position_embeddings"],
+            # RoBERTa counts positions on from its padding token's id.
+            first_position=0 if raw["model_type"] == "bert" else raw.get("pad_token_id", 1) + 1,
+            token_types=raw.get("type_vocab_size", 2),
+            epsilon=raw.get("layer_norm_eps", 1e-12),
+        )
+
+    @property
+    def max_tokens(self) -> int:
+        return self.positions - self.first_position
+
+    @property
+    def layer_parameters(self) -> int:
+        return self.width * (4 * self.width + 2 * self.mlp_width)
+
+
+class Embeddings(nnx.Module):
+    def __init__(self, config: BertConfig) -> None:
+        self.first_position = config.first_position
+        self.word = placeholder(config.vocabulary, config.width)
+        self.position = placeholder(config.positions, config.width)
+        self.token_type = placeholder(config.token_types, config.width)
+        self.norm = LayerNorm(config.width, config.epsilon)
+
+    def __call__(self, tokens: Int[Array, "*batch 3"]) -> Float[Array, "*batch width"]:
+        """Each token is its id, its position from 0 and its type."""
+        word, position, kind = jnp.unstack(tokens, axis=-1)
+        types = self.token_type[...].at[kind].get(mode="clip")  # RoBERTa has one type
+        return self.norm(self.word[word] + self.position[position + self.first_position] + types)
+
+
+class EncoderLayer(nnx.Module):
+    def __init__(self, config: BertConfig) -> None:
+        self.heads = config.heads
+        self.query = Linear(config.width, config.width)
+        self.key = Linear(config.width, config.width)
+        self.value = Linear(config.width, config.width)
+        self.mix = Linear(config.width, config.width)
+        self.attention_norm = LayerNorm(config.width, config.epsilon)
+        self.up = Linear(config.width, config.mlp_width)
+        self.down = Linear(config.mlp_width, config.width)
+        self.mlp_norm = LayerNorm(config.width, config.epsilon)
+
+    def __call__(
+        self,
+        x: Float[Array, "rows tokens width"],
+        visible: Bool[Array, "rows tokens tokens"],
+        rate: float = 0.0,
+        key: Array | None = None,
+    ) -> Float[Array, "rows tokens width"]:
+        q, k, v = (self._split(linear(x)).swapaxes(1, 2) for linear in (self.query, self.key, self.value))
+        mixed = attend(q * q.shape[-1] ** -0.5, k, v, visible[:, None])
+        return self._finish(x, mixed.swapaxes(1, 2).reshape(x.shape), rate, key)
+
+    def at_tokens(
+        self,
+        x: Float[Array, "rows tokens width"],
+        chosen: Float[Array, "rows n width"],
+        visible: Bool[Array, "rows n tokens"],
+        rate: float = 0.0,
+        key: Array | None = None,
+    ) -> Float[Array, "rows n width"]:
+        """The layer's output at a few chosen tokens, with no projection of any other.
+
+        The key projection moves onto the query, where its bias cancels in the softmax. The value projection
+        comes after the average.
+        """
+        rows, n, width = chosen.shape
+        q = self._split(self.query(chosen))
+        key_weight, value_weight = (linear.weight[...].reshape(self.heads, -1, width) for linear in (self.key, self.value))
+        folded = jnp.einsum("rnhd,hdw->rnhw", q * q.shape[-1] ** -0.5, key_weight).reshape(rows, -1, width)
+        averaged = attend(folded, x, x, jnp.repeat(visible, self.heads, axis=1)).reshape(rows, n, self.heads, width)
+        mixed = jnp.einsum("rnhw,hdw->rnhd", averaged, value_weight).reshape(chosen.shape)
+        assert self.value.bias is not None
+        return self._finish(chosen, mixed + self.value.bias[...], rate, key)
+
+    def _split(self, x: Float[Array, "rows tokens width"]) -> Float[Array, "rows tokens heads head_width"]:
+        return x.reshape(*x.shape[:2], self.heads, -1)
+
+    def _finish(
+        self, x: Float[Array, "*batch width"], mixed: Float[Array, "*batch width"], rate: float, key: Array | None
+    ) -> Float[Array, "*batch width"]:
+        x = self.attention_norm(x + dropout(self.mix(mixed), rate, key, 0))
+        wide = self.up(x)
+        gelu = 0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))  # jax.nn.gelu's erfc is slower
+        return self.mlp_norm(x + dropout(self.down(gelu), rate, key, 1))
+
+
+class Encoder(nnx.Module):
+    def __init__(self, config: BertConfig) -> None:
+        self.embeddings = Embeddings(config)
+        self.layers = nnx.List(EncoderLayer(config) for _ in range(config.layers))
+
+
+def load_encoder(checkpoint: Checkpoint, layers: int | None = None) -> Encoder:
+    """The encoder, or only its first `layers` layers."""
+    config = BertConfig.of(checkpoint)
+    return weights.load(Encoder(dataclasses.replace(config, layers=layers or config.layers)), checkpoint, RENAMES)

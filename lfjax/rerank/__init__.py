@@ -1,0 +1,1 @@
+"""The reranker: its input layouts, model, loss, training and scoring."""

@@ -1,0 +1,109 @@
+"""The reranker: an encoder under Hugging Face's sequence-classification head."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import safetensors.numpy
+from flax import nnx
+from jaxtyping import Array, Bool, Float, Int
+
+from lfjax.cache import content_seed
+from lfjax.models import bert, weights
+from lfjax.models.checkpoint import Checkpoint
+from lfjax.models.layers import Linear, dropout
+
+
+class Head(nnx.Module):
+    def __init__(self, width: int) -> None:
+        self.dense = Linear(width, width)
+        self.out = Linear(width, 1)
+
+    def __call__(self, x: Float[Array, "*batch width"], rate: float, key: Array | None) -> Float[Array, "*batch"]:
+        hidden = jnp.tanh(self.dense(dropout(x, rate, key, 0)))
+        return self.out(dropout(hidden, rate, key, 1))[..., 0]
+
+
+class Reranker(nnx.Module):
+    """The whole model, or only its upper part: then it starts from the states of the layers below."""
+
+    def __init__(self, embeddings: bert.Embeddings | None, layers: Sequence[bert.EncoderLayer], head: Head) -> None:
+        self.embeddings = embeddings
+        self.layers = nnx.List(layers)
+        self.head = head
+
+    def upper(self, layers: int) -> "Reranker":
+        """The head and the top `layers` layers. More than there are takes in the embeddings."""
+        if layers > len(self.layers):
+            return self
+        return Reranker(None, list(self.layers)[len(self.layers) - layers :], self.head)
+
+    def with_upper(self, upper: "Reranker") -> "Reranker":
+        lower = list(self.layers)[: len(self.layers) - len(upper.layers)]
+        return Reranker(upper.embeddings or self.embeddings, [*lower, *upper.layers], upper.head)
+
+    def pool(
+        self,
+        x: Float[Array, "rows tokens width"] | Int[Array, "rows tokens 3"],
+        visible: Bool[Array, "rows tokens tokens"],
+        starts: Int[Array, "rows n"],
+        rate: float = 0.0,
+        key: Array | None = None,
+    ) -> Float[Array, "rows n width"]:
+        """The final state of each candidate's first token."""
+        keys = [None if key is None else jax.random.fold_in(key, site) for site in range(2, len(self.layers) + 3)]
+        if self.embeddings is not None:
+            x = dropout(self.embeddings(x), rate, keys[-1], 0)
+        for layer, layer_key in zip(list(self.layers)[:-1], keys, strict=False):
+            x = layer(x, visible, rate, layer_key)
+        # From here on float32, whatever came before: bfloat16 would tie close scores.
+        x, rows = x.astype(jnp.float32), jnp.arange(len(x))[:, None]
+        if not self.layers:
+            return x[rows, starts]
+        with jax.default_matmul_precision("float32"):
+            return self.layers[-1].at_tokens(x, x[rows, starts], visible[rows, starts], rate, keys[-2])
+
+    def __call__(
+        self,
+        x: Float[Array, "rows tokens width"] | Int[Array, "rows tokens 3"],
+        visible: Bool[Array, "rows tokens tokens"],
+        starts: Int[Array, "rows n"],
+        rate: float = 0.0,
+        key: Array | None = None,
+    ) -> Float[Array, "rows n"]:
+        pooled = self.pool(x, visible, starts, rate, key)
+        with jax.default_matmul_precision("float32"):
+            return self.head(pooled, rate, key)
+
+
+def load_reranker(checkpoint: Checkpoint, seed: int | None = None) -> Reranker:
+    """With a seed, whatever the checkpoint lacks of a one-score head is drawn as Hugging Face draws it."""
+
+    def fresh(path: str, shape: tuple[int, ...]) -> np.ndarray | None:
+        if seed is None or not path.startswith("head."):
+            return None
+        spread = 0.02 if path.endswith("weight") else 0
+        return np.random.default_rng(content_seed(seed, path)).normal(0, spread, shape).astype(np.float32)
+
+    config = bert.BertConfig.of(checkpoint)
+    encoder = bert.Encoder(config)
+    model = Reranker(encoder.embeddings, list(encoder.layers), Head(config.width))
+    return weights.load(model, checkpoint, _renames(checkpoint), fresh=fresh)
+
+
+def save_reranker(model: Reranker, origin: Checkpoint, folder: Path) -> None:
+    """Write all that scoring needs, so that a run works where `origin` cannot be had."""
+    safetensors.numpy.save_file(weights.export(model, _renames(origin)), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(origin.config, indent=2), "utf-8")
+    # safetensors writes for its owner alone, which would lock colleagues out of a shared run.
+    (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)
+    origin.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+
+
+def _renames(checkpoint: Checkpoint) -> weights.Renames:
+    is_bert = checkpoint.config["model_type"] == "bert"
+    dense, out = ("pooler.dense", "classifier") if is_bert else ("classifier.dense", "classifier.out_proj")
+    return [*bert.RENAMES, (r"^head\.dense", dense), (r"^head\.out", out)]

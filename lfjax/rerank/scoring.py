@@ -1,0 +1,67 @@
+"""Score candidate lists with a trained reranker."""
+
+import functools
+from collections import defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+
+from lfjax.batching import power_of_two
+from lfjax.cache import content_key
+from lfjax.config import Precision, RerankerConfig
+from lfjax.devices import compute_dtype, parallel, replicate
+from lfjax.models.bert import BertConfig
+from lfjax.models.checkpoint import Checkpoint
+from lfjax.models.packed import Group, PackedEncoder
+from lfjax.rerank.layouts import Layouts, TextList
+from lfjax.rerank.model import Reranker, load_reranker
+
+_score_rows = parallel(Reranker.__call__, (None, 0, 0, 0))
+
+
+def make_layouts(checkpoint: Checkpoint, config: RerankerConfig) -> Layouts:
+    return Layouts(checkpoint.tokenizer, config.layout, min(config.max_tokens, BertConfig.of(checkpoint).max_tokens))
+
+
+class Scorer:
+    """Gives each candidate its raw float32 score. The weights load at the first call."""
+
+    def __init__(self, checkpoint: Checkpoint, config: RerankerConfig, precision: Precision) -> None:
+        self._checkpoint, self._config, self._dtype = checkpoint, config, compute_dtype(precision)
+        self.layouts = make_layouts(checkpoint, config)
+
+    @property
+    def identity(self) -> str:
+        return content_key(self._checkpoint.fingerprint, self._config.layout, self._config.max_tokens, self._dtype.name)
+
+    @functools.cached_property
+    def _parts(self) -> tuple[PackedEncoder, Reranker]:
+        model = load_reranker(self._checkpoint)
+        assert model.embeddings is not None
+        return PackedEncoder(model.embeddings, list(model.layers)[:-1], self._dtype), replicate(model.upper(1))
+
+    def __call__(self, lists: Sequence[TextList]) -> list[list[float]]:
+        distinct: dict[str, dict[str, None]] = defaultdict(dict)
+        for source, texts in lists:
+            distinct[source].update(dict.fromkeys(texts))
+        merged = [(source, list(texts)) for source, texts in distinct.items()]
+        groups = [group for laid_out in self.layouts.groups(merged) for group in laid_out]
+        pairs = ((source, text) for source, texts in merged for text in texts)
+        scores = dict(zip(pairs, self._score_groups(groups), strict=True))
+        return [[scores[source, text] for text in texts] for source, texts in lists]
+
+    def _score_groups(self, groups: list[Group]) -> list[float]:
+        scores: list[list[float]] = [[] for _ in groups]
+        lower, upper = self._parts
+        for batch in lower.batches(groups):
+            seats: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
+            for index, (device, row, column) in batch.places.items():
+                seats[device, row] += [(index, column + start) for start in groups[index].starts]
+            starts = np.zeros((*batch.hidden.shape[:2], power_of_two(max(map(len, seats.values())), 8)), np.int32)
+            for place, seated in seats.items():
+                starts[place][: len(seated)] = [column for _, column in seated]
+            found = np.asarray(_score_rows(upper, batch.hidden, batch.visible, starts))
+            for place, seated in seats.items():
+                for (index, _), score in zip(seated, found[place].tolist(), strict=False):
+                    scores[index].append(score)
+        return [score for group in scores for score in group]
