@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
 
@@ -165,7 +166,7 @@ class Config:
         check_metrics(self.quality.metrics, "quality.metrics")
         check_metrics(self.evaluate.metrics, "evaluate.metrics")
 
-    def override(self, changes: dict[str, Any]) -> "Config":
+    def override(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with fields changed by dotted name, as in {"reranker.epochs": 5}."""
         known = self.flat()
         top: dict[str, Any] = {}
@@ -179,6 +180,15 @@ class Config:
             else:
                 top[leaf] = value
         return dataclasses.replace(self, **top)
+
+    def override_only(self, changes: Mapping[str, Any], allowed: tuple[str, ...]) -> "Config":
+        """`override`, for a trained run: only fields with these prefixes may take a new value."""
+        changed = self.override(changes)
+        for name, value in self.flat().items():
+            if changed.flat()[name] != value and not name.startswith(allowed):
+                names = ", ".join(prefix.replace(".", ".*") if prefix[-1] == "." else prefix for prefix in allowed)
+                raise UserError(f"{name} was fixed at {value!r} when the run was trained. Here you may change {names}.")
+        return changed
 
     def flat(self) -> dict[str, Any]:
         """Every field by its dotted name."""

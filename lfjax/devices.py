@@ -34,7 +34,11 @@ def keep_compiled_programs() -> None:
 
 
 def parallel(
-    function: Callable[..., Any], in_axes: tuple[int | None, ...], *, reduced: bool = False, donate: tuple[int, ...] = ()
+    function: Callable[..., Any],
+    in_axes: tuple[int | None, ...],
+    *,
+    reduced: bool = False,
+    donate: tuple[int, ...] = (),
 ) -> Callable[..., Any]:
     """Run `function` on every local device.
 

@@ -3,7 +3,7 @@
 import csv
 import itertools
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,15 +32,18 @@ def read_rows(path: str | Path, columns: DataConfig | None = None) -> Iterator[R
             is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
             records = _table_records(lines, name, columns) if is_table else _json_records(lines, name)
             for number, record in records:
-                origin = f"{name}, line {number}"
                 empty = False
-                yield make_row(_rename(record, columns, origin), origin)
+                yield row_from_fields(record, f"{name}, line {number}", columns)
     except UnicodeDecodeError:
         raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8').") from None
     except OSError as error:
         raise UserError(f"Cannot read {name}: {error.strerror}.") from None
     if empty:
         raise UserError(f"{name} has no rows.")
+
+
+def row_from_fields(record: Mapping[str, Any], origin: str, columns: DataConfig | None = None) -> Row:
+    return make_row(_rename(record, columns or DataConfig(), origin), origin)
 
 
 def _json_records(lines: Iterable[str], name: str) -> Records:
@@ -107,7 +110,7 @@ def _find_header(opening: list[str], name: str, source_column: str) -> tuple[int
     return found[0]
 
 
-def _rename(record: dict[str, Any], columns: DataConfig, origin: str) -> dict[str, Any]:
+def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict[str, Any]:
     """Put the user's columns under the schema's names, whatever their letter case."""
     wanted = {name: name for name in ("id", "source", "reference", "references", "candidates")}
     present = {_fold(name): name for name in record}

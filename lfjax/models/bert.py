@@ -119,7 +119,9 @@ class EncoderLayer(nnx.Module):
         """
         rows, n, width = chosen.shape
         q = self._split(self.query(chosen))
-        key_weight, value_weight = (linear.weight[...].reshape(self.heads, -1, width) for linear in (self.key, self.value))
+        key_weight, value_weight = (
+            linear.weight[...].reshape(self.heads, -1, width) for linear in (self.key, self.value)
+        )
         folded = jnp.einsum("rnhd,hdw->rnhw", q * q.shape[-1] ** -0.5, key_weight).reshape(rows, -1, width)
         averaged = attend(folded, x, x, jnp.repeat(visible, self.heads, axis=1)).reshape(rows, n, self.heads, width)
         mixed = jnp.einsum("rnhw,hdw->rnhd", averaged, value_weight).reshape(chosen.shape)

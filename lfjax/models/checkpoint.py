@@ -74,6 +74,11 @@ class Checkpoint:
         tokenizer.encode_special_tokens = True
         return tokenizer
 
+    def verify(self) -> None:
+        """Fetch the weights and open every file, so that a fault shows before a long stage and not after it."""
+        self.tokenizer.get_vocab_size()
+        self.tensors()
+
     def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
         """A reader for each tensor, so that a large model need not be in host memory at once."""
         readers: dict[str, Callable[[], np.ndarray]] = {}
@@ -99,11 +104,12 @@ def find_checkpoint(name: str, field: str, model_types: Collection[str]) -> Chec
 
 
 def _download(name: str, field: str, patterns: tuple[str, ...], *, quiet: bool = False) -> Path:
-    import huggingface_hub
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
     try:
-        with huggingface_hub.utils.disable_progress_bars() if quiet else contextlib.nullcontext():
-            return Path(huggingface_hub.snapshot_download(name, allow_patterns=list(patterns)))
+        with disable_progress_bars() if quiet else contextlib.nullcontext():
+            return Path(snapshot_download(name, allow_patterns=list(patterns)))
     except (OSError, ValueError) as error:
         reason = str(error).strip().splitlines()[0]
         raise UserError(

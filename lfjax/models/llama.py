@@ -16,7 +16,7 @@ from lfjax.models.checkpoint import Checkpoint
 from lfjax.models.layers import Linear, attend, placeholder
 
 MODEL_TYPES = ("llama", "qwen2")
-_RENAMES = [
+RENAMES = [
     (r"^embedding$", "embed_tokens.weight"),
     (r"^head$", "lm_head.weight"),
     (r"\.([qkvo])\.", r".self_attn.\1_proj."),
@@ -88,7 +88,9 @@ def _rotary_frequencies(checkpoint: Checkpoint, head_width: int) -> tuple[float,
             frequencies /= rope["factor"]
         case "llama3":
             turns = rope["original_max_position_embeddings"] * frequencies / (2 * math.pi)
-            frequencies *= np.interp(turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1])
+            frequencies *= np.interp(
+                turns, [rope["low_freq_factor"], rope["high_freq_factor"]], [1 / rope["factor"], 1]
+            )
         case other:
             raise UserError(f"{checkpoint.name} scales its positions by {other!r}; only linear and llama3 are known.")
     return tuple(frequencies.tolist())
@@ -188,4 +190,4 @@ class Llama(nnx.Module):
 
 
 def load_llama(checkpoint: Checkpoint, dtype: Any = np.float32) -> Llama:
-    return weights.load(Llama(LlamaConfig.of(checkpoint)), checkpoint, _RENAMES, dtype)
+    return weights.load(Llama(LlamaConfig.of(checkpoint)), checkpoint, RENAMES, dtype)

@@ -35,7 +35,9 @@ def make_tokens(ids: Sequence[int], positions: Any = None, types: Any = 0) -> In
     return tokens
 
 
-def visibility(group: Int[Array, "*rows tokens"], part: Int[Array, "*rows tokens"]) -> Bool[Array, "*rows tokens tokens"]:
+def visibility(
+    group: Int[Array, "*rows tokens"], part: Int[Array, "*rows tokens"]
+) -> Bool[Array, "*rows tokens tokens"]:
     """Which tokens (last axis) each token sees. Part 0 is its group's prefix."""
     seen = part[..., None, :]
     return (group[..., :, None] == group[..., None, :]) & ((seen == 0) | (seen == part[..., :, None]))

@@ -61,7 +61,15 @@ def read_torch_file(path: Path) -> dict[str, np.ndarray]:
             file.seek(0)
             tensors, storages = _read_zipped(file) if zipped else _read_legacy(file)
         return {name: _view(tensor, storages[tensor.storage]) for name, tensor in tensors.items()}
-    except (pickle.UnpicklingError, zipfile.BadZipFile, EOFError, LookupError, ValueError, TypeError, AttributeError) as error:
+    except (
+        pickle.UnpicklingError,
+        zipfile.BadZipFile,
+        EOFError,
+        LookupError,
+        ValueError,
+        TypeError,
+        AttributeError,
+    ) as error:
         raise UserError(f"Cannot read {path} as PyTorch weights: {error}.") from None
 
 

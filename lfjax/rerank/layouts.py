@@ -47,7 +47,9 @@ class Layouts:
     def count_cuts(self, lists: Sequence[TextList]) -> int:
         """How many source-candidate pairs are too long to be seen whole."""
         # No token is shorter than a byte, so most lists need no tokenising.
-        long = [pair for pair in lists if len((pair[0] + max(pair[1], key=_bytes, default="")).encode()) + 2 > self._room]
+        long = [
+            pair for pair in lists if len((pair[0] + max(pair[1], key=_bytes, default="")).encode()) + 2 > self._room
+        ]
         return sum(len(source) + len(ids) > self._room for source, texts in self._tokenize(long) for ids in texts)
 
     def _least_source(self, source: list[int]) -> int:

@@ -107,7 +107,9 @@ class Lists:
 
     def _shape(self, indices: Int[np.ndarray, "lists"]) -> list[int]:
         groups, tokens, seats = self._sizes[indices].max(0).tolist()
-        wanted = (bucket(groups), bucket(tokens, 32)) if self.tight else (power_of_two(groups, 8), power_of_two(tokens, 256))
+        wanted = (
+            (bucket(groups), bucket(tokens, 32)) if self.tight else (power_of_two(groups, 8), power_of_two(tokens, 256))
+        )
         return np.minimum([*wanted, power_of_two(seats, 8)], self._largest).tolist()
 
     def _apply(self, function: Callable[..., Array], model: Reranker) -> Iterator[np.ndarray]:
@@ -118,4 +120,6 @@ class Lists:
             indices = split_over_devices(np.where(chunk < len(self), chunk, -1))
             table, arrays = self.gather(indices)
             found = np.asarray(function(model, table, arrays))
-            yield from (found[place][arrays.starts[place] >= 0] for place, index in np.ndenumerate(indices) if index >= 0)
+            yield from (
+                found[place][arrays.starts[place] >= 0] for place, index in np.ndenumerate(indices) if index >= 0
+            )

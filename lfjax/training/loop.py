@@ -73,7 +73,12 @@ class Fit(Generic[M]):
 
 
 def fit(
-    model: M, loss: Loss, examples: Examples, evaluate: Callable[[M], dict[str, float]], schedule: Schedule, folder: Path
+    model: M,
+    loss: Loss,
+    examples: Examples,
+    evaluate: Callable[[M], dict[str, float]],
+    schedule: Schedule,
+    folder: Path,
 ) -> Fit[M]:
     """Train every parameter of `model`, resuming from `folder`. `evaluate` gives a "dev_loss" after each epoch."""
     # Plain lists pass through the compiled step: walking a module would cost more than a small step.

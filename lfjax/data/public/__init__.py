@@ -2,12 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
+from pathlib import Path
 
 from lfjax.data.public import cfq, geoquery, jobs, webnlg
+from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
 from lfjax.errors import UserError, suggest
 
 DATASETS: dict[str, Callable[[], dict[str, list[Row]]]] = {
+    # Model-written for this package, about invented databases.
+    "sample/sql": lambda: {"train": list(read_rows(Path(__file__).with_name("sql_sample.csv")))},
     "geoquery/standard": partial(geoquery.load, "standard"),
     "geoquery/query": partial(geoquery.load, "template_1"),
     "jobs/standard": jobs.load,

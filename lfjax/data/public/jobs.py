@@ -17,6 +17,8 @@ def _rows(split: str) -> list[Row]:
     text = "\n".join(public_file(f"jobs/jobqueries640_{split}{part}").read_text("utf-8") for part in ("", "_remaining"))
     rows = []
     for number, (words, query) in enumerate(_PARSE.findall(text)):
-        question = " ".join(quoted or bare for quoted, bare in _WORD.findall(words)).removesuffix(" ?").removesuffix(" .")
+        question = (
+            " ".join(quoted or bare for quoted, bare in _WORD.findall(words)).removesuffix(" ?").removesuffix(" .")
+        )
         rows.append(Row(id=f"{split}-{number}", source=query, references=[question]))
     return rows

@@ -1,0 +1,174 @@
+"""The command line. Heavy modules are imported by the command that needs them."""
+
+import argparse
+import itertools
+import logging
+import os
+import sqlite3
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from lfjax.config import METRICS, Config, check_metrics
+from lfjax.config_files import default_workdir, load_config, parse_overrides, print_fields, split_commas
+from lfjax.errors import UserError
+
+if TYPE_CHECKING:
+    from lfjax.data.rows import Row
+
+log = logging.getLogger("lfjax")
+
+_FIRST_CHUNK, _LARGEST_CHUNK = 16, 512
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    own, overrides = _split_overrides(sys.argv[1:] if argv is None else argv)
+    parser = _parser()
+    arguments = parser.parse_args(own)
+    handler = logging.StreamHandler()
+    # On a terminal, wipe any progress bar from the line first.
+    handler.setFormatter(logging.Formatter("\r\x1b[K%(message)s" if sys.stderr.isatty() else "%(message)s"))
+    log.handlers, log.propagate = [handler], False
+    log.setLevel(logging.INFO)
+    os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    try:
+        if arguments.help:
+            arguments.parser.print_help()
+            print_fields(load_config(arguments.config) if arguments.config else Config())
+        arguments.run(arguments, overrides)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
+        return 141
+    except (UserError, OSError) as error:
+        log.error("error: %s", error)
+        return 2
+    except sqlite3.DatabaseError as error:
+        log.error("error: the cache cannot be used (%s). Free some space, or set LFJAX_CACHE to another folder.", error)
+        return 2
+    except KeyboardInterrupt:
+        log.error("Stopped. The same command resumes.")
+        return 130
+    return 0
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog="lfjax", description="Faithful text from logical forms: generate and rerank.")
+    parser.set_defaults(help=False)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, run: Callable[[argparse.Namespace, list[str]], None], own_help: bool) -> argparse.ArgumentParser:
+        command = commands.add_parser(name, help=run.__doc__, description=run.__doc__, add_help=not own_help)
+        command.set_defaults(run=run, parser=command)
+        return command
+
+    for command in add("train", _train, True), add("evaluate", _evaluate, True):
+        command.add_argument("-h", "--help", action="store_true", help="show this, and every config field")
+        command.add_argument("--config", help="a Python file with get_config(), or a shipped name; then perhaps :small")
+        command.add_argument("--workdir", type=Path, help="the run's folder (default: runs/ and the config's name)")
+    predict, score = add("predict", _predict, False), add("score", _score, False)
+    predict.add_argument("workdir", metavar="RUN", help="a run's folder")
+    predict.epilog = "Overrides such as --config.llm.model=NAME and --config.data.source_column=NAME also apply."
+    score.add_argument("--metrics", default="chrf", help=f"separated by commas: {', '.join(METRICS)} (default: chrf)")
+    for command in predict, score:
+        command.add_argument("file", metavar="FILE", help="rows as JSONL or CSV; - is JSONL on standard input")
+        command.add_argument("--output", type=Path, help="the JSONL file to write (default: standard output)")
+    return parser
+
+
+def _split_overrides(argv: Iterable[str]) -> tuple[list[str], list[str]]:
+    own, overrides = [], []
+    remaining = iter(argv)
+    for argument in remaining:
+        if argument.startswith("--config."):
+            overrides.append(argument if "=" in argument else f"{argument}={next(remaining, '')}")
+        else:
+            own.append(argument)
+    return own, overrides
+
+
+def _train(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    """Generate candidates, train the reranker and evaluate it. The same command resumes."""
+    config = parse_overrides(load_config(arguments.config) if arguments.config else Config(), overrides)
+    from lfjax.pipeline.table import print_results
+    from lfjax.pipeline.train import train
+
+    workdir = arguments.workdir or default_workdir(arguments.config)
+    print_results(train(config, workdir))
+    log.info("The run is in %s.", workdir)
+
+
+def _evaluate(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    """Print the results table of a trained run."""
+    from lfjax.pipeline.folder import RunFolder
+
+    folder = RunFolder(arguments.workdir or default_workdir(arguments.config))
+    config = folder.finished_config()
+    if arguments.config:  # it names the run; what was fixed in training stays as it was trained
+        config = config.override({f"evaluate.{k}": v for k, v in vars(load_config(arguments.config).evaluate).items()})
+    config = parse_overrides(config, overrides)
+    from lfjax.pipeline.evaluate import evaluate
+    from lfjax.pipeline.table import print_results
+
+    print_results(evaluate(folder.path, config.flat()))
+
+
+def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    """Write an output for each row: generate candidates where there are none, then choose one."""
+    from lfjax.pipeline.folder import RunFolder
+    from lfjax.pipeline.run import load
+
+    config = parse_overrides(RunFolder(arguments.workdir).finished_config(), overrides)
+    run = load(arguments.workdir, config.flat())
+    _stream(arguments, config, lambda row: None, run.predict)
+
+
+def _score(arguments: argparse.Namespace, overrides: list[str]) -> None:
+    """Measure each candidate against its row's references."""
+    from lfjax.metrics.scores import open_metrics, with_metrics
+
+    config, names = parse_overrides(Config(), overrides), split_commas(arguments.metrics)
+    check_metrics(names, "--metrics")
+    metrics = open_metrics(names, config.metrics)
+
+    def check(row: "Row") -> None:
+        if not row.references or "candidates" not in row.model_fields_set:
+            raise UserError(
+                f"{row.origin}: scoring needs a reference and candidates. In a table, name their columns with "
+                "--config.data.reference_column and --config.data.candidate_columns."
+            )
+
+    _stream(arguments, config, check, lambda rows: with_metrics(rows, metrics))
+    for name, metric in metrics.items():
+        log.info("%s: %s", name, metric.signature)
+
+
+def _stream(
+    arguments: argparse.Namespace,
+    config: Config,
+    check: Callable[["Row"], None],
+    process: Callable[[list["Row"]], list["Row"]],
+) -> None:
+    """Pass a file's rows through `process`, a few at first and never all at once."""
+    from lfjax.data.readers import read_rows
+    from lfjax.pipeline.folder import write_rows
+
+    def checked() -> Iterator["Row"]:
+        for row in read_rows(arguments.file, config.data):
+            check(row)
+            yield row
+
+    def chunks() -> Iterator[list["Row"]]:
+        rows, size = checked(), _FIRST_CHUNK
+        while chunk := list(itertools.islice(rows, size)):
+            yield process(chunk)
+            size = min(4 * size, _LARGEST_CHUNK)
+
+    if Path(arguments.file).is_file():  # a mistake on the last line shows before any model loads
+        sum(1 for _ in checked())
+    if arguments.output:
+        write_rows(arguments.output, itertools.chain.from_iterable(chunks()))
+        return
+    for chunk in chunks():
+        sys.stdout.buffer.writelines(f"{row.to_json()}\n".encode() for row in chunk)
+        sys.stdout.buffer.flush()

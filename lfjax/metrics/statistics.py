@@ -1,0 +1,37 @@
+"""Bootstrap intervals and paired significance, resampling whole sources."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+_COUNTS_AT_ONCE = 4_000_000
+
+
+def resampled_means(
+    scores: Float[np.ndarray, "rows methods"], clusters: Sequence[str], resamples: int, seed: int
+) -> Float[np.ndarray, "resamples methods"]:
+    """Each method's mean over rows, in resamples that all methods share. A cluster's rows are drawn together."""
+    numbers = {name: number for number, name in enumerate(dict.fromkeys(clusters))}
+    cluster_of = np.array([numbers[name] for name in clusters])
+    sums = np.zeros((len(numbers), scores.shape[1]))
+    np.add.at(sums, cluster_of, scores)
+    sizes = np.bincount(cluster_of)
+    random = np.random.default_rng(seed)
+    means = []
+    step = max(1, _COUNTS_AT_ONCE // len(numbers))
+    for start in range(0, resamples, step):
+        counts = random.multinomial(len(numbers), np.full(len(numbers), 1 / len(numbers)), min(step, resamples - start))
+        means.append(counts @ sums / (counts @ sizes)[:, None])
+    return np.concatenate(means)
+
+
+def interval(means: Float[np.ndarray, "resamples"]) -> list[float]:
+    """The central 95%."""
+    return np.percentile(means, [2.5, 97.5]).tolist()
+
+
+def p_value(resampled_gaps: Float[np.ndarray, "resamples"]) -> float:
+    """Two-sided: how readily the resampled gap between two methods reaches or crosses zero."""
+    rarer = min(np.sum(resampled_gaps <= 1e-12), np.sum(resampled_gaps >= -1e-12))
+    return float(min(1, 2 * (rarer + 1) / (len(resampled_gaps) + 1)))

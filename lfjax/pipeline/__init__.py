@@ -1,0 +1,1 @@
+"""The run folder, and the commands that work on it."""

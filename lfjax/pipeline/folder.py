@@ -1,0 +1,148 @@
+"""The files of a run, and the rule for resuming one."""
+
+import contextlib
+import dataclasses
+import json
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any, TextIO
+
+import filelock
+
+from lfjax.config import Config, flatten
+from lfjax.data.readers import read_rows
+from lfjax.data.rows import Row
+from lfjax.errors import UserError
+
+FORMAT_VERSION = 1
+
+# What each stage's files depend on, by prefix. The data is compared by content, so its files may move.
+_STAGE_FIELDS = {
+    "candidates": ("data.seed", "precision", "llm.", "generate.", "quality.", "metrics."),
+    "reranker": ("seed", "reranker."),
+}
+_CHANGE_NO_RESULT = ("reranker.memory_gb", "reranker.cache_gb")
+
+
+class RunFolder:
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path).expanduser()
+        self.config_file = self.path / "config.json"
+        self.exemplars = self.path / "exemplars.jsonl"
+        self.reranker = self.path / "reranker"
+        self.checkpoints = self.reranker / "checkpoints"
+        self.training = self.reranker / "training.json"
+        """Written after the weights, so it marks the reranker as finished."""
+        self.selection = self.reranker / "selection.json"
+        self.predictions = self.path / "predictions.jsonl"
+        self.results = self.path / "results.json"
+
+    def candidates(self, split: str) -> Path:
+        return self.path / "candidates" / f"{split}.jsonl"
+
+    def read_config(self) -> Config:
+        record = self._record()
+        fields = {name: value for name, value in record.items() if name not in ("format_version", "data_fingerprint")}
+        return Config().override(flatten(fields))
+
+    def finished_config(self) -> Config:
+        config = self.read_config()
+        if not self.selection.exists():
+            raise UserError(f"The run in {self.path} has not finished. Repeat its `train` command to resume it.")
+        return config
+
+    def read_exemplars(self) -> list[Row]:
+        return list(read_rows(self.exemplars)) if self.exemplars.exists() else []
+
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        self.path.mkdir(parents=True, exist_ok=True)
+        try:
+            held = filelock.FileLock(self.path / ".lock", timeout=0).acquire()
+        except filelock.Timeout:
+            raise UserError(f"Another command is working in {self.path}. Wait, or give another --workdir.") from None
+        with held:
+            yield
+
+    def check_config(self, config: Config) -> None:
+        """Refuse a config that would have made the files here differently."""
+        stages = self._stages_begun()
+        if not self.config_file.exists():
+            if found := [path for path in (self.exemplars, self.predictions, self.results, *stages) if path.exists()]:
+                raise UserError(f"{self.path} is not a run, yet has {found[0].name}. Give another --workdir.")
+            return
+        before = self.read_config().flat()
+        fixed = tuple(prefix for stage in stages for prefix in _STAGE_FIELDS[stage.name])
+        differences = [
+            f"{name} is {before[name]!r} there and {value!r} here"
+            for name, value in config.flat().items()
+            if name.startswith(fixed) and name not in _CHANGE_NO_RESULT and value != before[name]
+        ]
+        if differences:
+            raise UserError(
+                f"{self.path} holds a run with other settings: {'; '.join(differences)}. Give another --workdir; "
+                "the cache keeps whatever the two runs share."
+            )
+
+    def begin(self, config: Config, data_fingerprint: str) -> None:
+        self.check_config(config)
+        if self._stages_begun() and self._record()["data_fingerprint"] != data_fingerprint:
+            before = self.read_config().flat()
+            changed = [name for name, now in config.flat().items() if name.startswith("data.") and now != before[name]]
+            raise UserError(
+                f"{self.path} holds a run on other data: {', '.join(changed) or 'the content of the files'} changed. "
+                "Give another --workdir; the cache keeps whatever the two runs share."
+            )
+        header = {"format_version": FORMAT_VERSION, "data_fingerprint": data_fingerprint}
+        write_json(self.config_file, header | dataclasses.asdict(config))
+
+    def _stages_begun(self) -> list[Path]:
+        return [self.path / stage for stage in _STAGE_FIELDS if any((self.path / stage).glob("**/*"))]
+
+    def _record(self) -> dict[str, Any]:
+        if not self.config_file.is_file():
+            raise UserError(f"{self.path} is not a run: it has no config.json. Name the folder that `train` wrote.")
+        record = read_json(self.config_file)
+        if not isinstance(record, dict) or "format_version" not in record:
+            raise UserError(f"{self.config_file} is not an lfjax run's. Name another folder.")
+        if record["format_version"] != FORMAT_VERSION:
+            raise UserError(f"{self.path} has run format {record['format_version']}. Upgrade lfjax to open it.")
+        return record
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[TextIO]:
+    """Write a file that appears whole or not at all."""
+    if path.exists() and not path.is_file():  # a pipe or a device must not be replaced
+        with path.open("w", encoding="utf-8") as file:
+            yield file
+        return
+    path = path.resolve()
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("w", encoding="utf-8") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_rows(path: Path, rows: Iterable[Row]) -> None:
+    with replacing(path) as file:
+        file.writelines(f"{row.to_json()}\n" for row in rows)
+
+
+def write_json(path: Path, value: Any) -> None:
+    with replacing(path) as file:
+        file.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
+
+
+def read_json(path: Path) -> Any:
+    try:
+        return json.loads(path.read_text("utf-8"))
+    except ValueError as error:
+        raise UserError(f"{path} is damaged ({error}). Restore it, or train again in another --workdir.") from None

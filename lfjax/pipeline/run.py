@@ -1,0 +1,103 @@
+"""A trained run, as `lfjax.load` gives it."""
+
+import functools
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from lfjax.cache import cached_scores
+from lfjax.config import Config
+from lfjax.data.neighbours import Pairs
+from lfjax.data.readers import row_from_fields
+from lfjax.data.rows import Candidate, Row
+from lfjax.devices import keep_compiled_programs
+from lfjax.errors import UserError
+from lfjax.generate.candidates import generate, sources_without_candidates
+from lfjax.llm.local import LocalLLM
+from lfjax.models.checkpoint import Checkpoint
+from lfjax.pipeline.folder import RunFolder, read_json
+from lfjax.rerank.scoring import Scorer
+from lfjax.selection.methods import Selection
+from lfjax.selection.signals import Signals, list_signals
+
+log = logging.getLogger(__name__)
+
+
+class Run:
+    """Ranks candidates and writes text. Each model loads when it is first needed."""
+
+    def __init__(self, folder: RunFolder, config: Config) -> None:
+        self.config = config
+        self._folder = folder
+        checkpoint = Checkpoint(str(folder.reranker), folder.reranker, "the run's reranker")
+        self._scorer = Scorer(checkpoint, config.reranker, config.precision)
+
+    def rank(self, source: str, candidates: Sequence[str]) -> list[Candidate]:
+        """The candidates by the reranker's score, best first."""
+        (row,) = self._with_scores([row_from_fields({"source": source, "candidates": candidates}, "rank")])
+        return sorted(row.candidates, key=lambda candidate: -(candidate.score or 0))
+
+    def predict(self, rows: Iterable[str | Mapping[str, Any] | Row] | str) -> list[Row]:
+        """The rows in order, each with scored candidates and an output. A row with no candidates gets them."""
+        given = [rows] if isinstance(rows, str | Mapping | Row) else rows
+        listed = [self._as_row(row, f"row {number}") for number, row in enumerate(given, 1)]
+        if sources_without_candidates(listed):
+            listed = generate(listed, self._llm, self._pairs, self.config.generate, self.config.data.seed)
+        if empty := sum(not row.candidates for row in listed):
+            log.warning("%d rows got no usable candidate, so their output is empty.", empty)
+        scored = self._with_scores(listed)
+        return self.with_outputs(scored, self.signals(scored))
+
+    @functools.cached_property
+    def selection(self) -> Selection:
+        return Selection(**read_json(self._folder.selection))
+
+    def signals(self, rows: Sequence[Row]) -> list[Signals]:
+        return list_signals(rows, self._pairs)
+
+    def with_outputs(self, rows: Sequence[Row], signals: Sequence[Signals]) -> list[Row]:
+        return [
+            row.model_copy(update={"output": row.texts[self.selection.choose(columns)] if row.candidates else ""})
+            for row, columns in zip(rows, signals, strict=True)
+        ]
+
+    def with_saved_scores(self, rows: Sequence[Row]) -> list[Row]:
+        """Score rows through the cache, so that a stage which is stopped loses little."""
+        lists = [(row.source, row.texts) for row in rows]
+        scores = cached_scores(self._scorer.identity, lists, self._scorer, "Scoring")
+        return [row.with_column("score", found) for row, found in zip(rows, scores, strict=True)]
+
+    def count_cuts(self, rows: Sequence[Row]) -> int:
+        cuts = self._scorer.layouts.count_cuts([(row.source, row.texts) for row in rows])
+        if cuts:
+            log.warning("%d candidates are too long for the reranker beside their source: cut.", cuts)
+        return cuts
+
+    def _with_scores(self, rows: Sequence[Row]) -> list[Row]:
+        self.count_cuts(rows)
+        scores = self._scorer([(row.source, row.texts) for row in rows])
+        return [row.with_column("score", found) for row, found in zip(rows, scores, strict=True)]
+
+    def _as_row(self, given: Any, origin: str) -> Row:
+        if isinstance(given, Row):
+            return given
+        if not isinstance(given, str | Mapping):
+            raise UserError(f"{origin}: expected a source or a mapping of fields, not a {type(given).__name__}.")
+        return row_from_fields({"source": given} if isinstance(given, str) else given, origin, self.config.data)
+
+    @functools.cached_property
+    def _llm(self) -> LocalLLM:
+        return LocalLLM(self.config.llm, self.config.precision)
+
+    @functools.cached_property
+    def _pairs(self) -> Pairs:
+        return Pairs(self._folder.read_exemplars())
+
+
+def load(workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Run:
+    """Open a finished run. `overrides` may change its LLM, as in {"llm.model": "..."}."""
+    folder = RunFolder(workdir)
+    config = folder.finished_config().override_only(overrides or {}, ("llm.", "generate.", "data.", "precision"))
+    keep_compiled_programs()
+    return Run(folder, config)

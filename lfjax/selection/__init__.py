@@ -1,0 +1,1 @@
+"""Choosing one candidate from each list: arithmetic on columns of scores."""

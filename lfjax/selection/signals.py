@@ -1,0 +1,48 @@
+"""What is known of each candidate without a reference."""
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Float
+
+from lfjax.data.neighbours import Neighbour, Pairs
+from lfjax.data.rows import Row
+from lfjax.selection.overlap import Grams, extract_grams, pairwise_chrf
+
+Signals = dict[str, Float[np.ndarray, "candidates"]]
+"""Columns by name. One that any candidate lacks is absent, and a row with no candidates has none."""
+
+OVERLAP_SIGNALS = frozenset({"consensus", "coverage", "precedent", "echo"})
+
+_NEIGHBOURS = 10
+_REFERENCES_A_NEIGHBOUR = 4
+
+_reference_grams = functools.lru_cache(1024)(extract_grams)
+
+
+def list_signals(rows: Sequence[Row], pairs: Pairs) -> list[Signals]:
+    """The signals of each row. `pairs` are the training pairs; a row never meets its own source's."""
+    neighbours = pairs.nearest([row.source for row in rows], _NEIGHBOURS)
+    return [_signals(row, near, pairs) if row.candidates else {} for row, near in zip(rows, neighbours, strict=True)]
+
+
+def _signals(row: Row, neighbours: list[Neighbour], pairs: Pairs) -> Signals:
+    given = {name: [getattr(c, name) for c in row.candidates] for name in ("score", "logprob", "count")}
+    signals = {name: np.array(values, float) for name, values in given.items() if None not in values}
+    grams = [extract_grams(text) for text in row.texts]
+    counts = signals.get("count", np.ones(len(grams)))
+    overlap = pairwise_chrf(grams, grams)
+    # The mean chrF++ against every other draw, its own repeats among them.
+    signals["consensus"] = (overlap @ counts - overlap.diagonal()) / max(counts.sum() - 1, 1)
+    signals["coverage"] = pairwise_chrf(grams, [extract_grams(row.source)])[:, 0]
+    signals["length"] = np.log1p([len(text) for text in row.texts])
+    likeness = np.array([_likeness(grams, pairs.references[near.source]) for near in neighbours] or [0 * counts])
+    # A good text is worded like those of similar sources in general, yet is no copy of any one of them.
+    signals["precedent"], signals["echo"] = likeness.mean(0), likeness.max(0)
+    return signals
+
+
+def _likeness(grams: list[Grams], references: list[str]) -> Float[np.ndarray, "candidates"]:
+    spread_out = references[:: -(-len(references) // _REFERENCES_A_NEIGHBOUR)]
+    return pairwise_chrf(grams, [_reference_grams(text) for text in spread_out]).mean(1)

@@ -1,0 +1,61 @@
+"""Tiny random checkpoints that need neither PyTorch nor a download, and a run trained on one."""
+
+import os
+
+import pytest
+from hypothesis import settings
+
+import lfjax
+import tiny
+
+settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_cache(tmp_path_factory):
+    """One cache for the session, so that its workers and subprocesses share compiled programs."""
+    base = tmp_path_factory.getbasetemp()
+    os.environ["LFJAX_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    from lfjax.devices import keep_compiled_programs
+
+    keep_compiled_programs()
+    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["LFJAX_CACHE"] + "/compiled"
+    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+
+
+@pytest.fixture
+def cold_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("LFJAX_CACHE", str(tmp_path / "cold-cache"))
+    return tmp_path / "cold-cache"
+
+
+@pytest.fixture(scope="session")
+def encoder_folder(tmp_path_factory):
+    return tiny.write_encoder(tmp_path_factory.mktemp("encoder"))
+
+
+@pytest.fixture(scope="session")
+def encoder(encoder_folder):
+    from lfjax.models.checkpoint import find_checkpoint
+
+    return find_checkpoint(str(encoder_folder), "reranker.model", ["roberta"])
+
+
+@pytest.fixture(scope="session")
+def llm_folder(tmp_path_factory):
+    return tiny.write_llm(tmp_path_factory.mktemp("llm"))
+
+
+@pytest.fixture(scope="session")
+def given_config(tmp_path_factory, encoder_folder):
+    """Rows with ready candidates, and an LLM that does not exist: nothing may need it."""
+    rows = tiny.write_jsonl(tmp_path_factory.mktemp("rows") / "rows.jsonl", tiny.rated_rows(60))
+    return tiny.config(encoder_folder, {"data.train": str(rows), "llm.model": "/no/such/llm"})
+
+
+@pytest.fixture(scope="session")
+def given_run(tmp_path_factory, given_config):
+    workdir = tmp_path_factory.mktemp("given") / "run"
+    lfjax.train(given_config, workdir)
+    return workdir

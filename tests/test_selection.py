@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import sacrebleu
+import scipy.stats
+from hypothesis import given
+from hypothesis import strategies as st
+
+from lfjax.config import MetricsConfig
+from lfjax.data.neighbours import Pairs
+from lfjax.data.rows import Row
+from lfjax.metrics.labels import label
+from lfjax.metrics.scores import open_metrics
+from lfjax.metrics.statistics import interval, p_value, resampled_means
+from lfjax.selection.fitting import Example, fit_selection
+from lfjax.selection.overlap import extract_grams, pairwise_chrf
+from lfjax.selection.signals import list_signals
+
+texts = st.lists(st.text("ab (),.é\n", max_size=25), min_size=1, max_size=3)
+COLUMNS = ("score", "logprob", "count", "consensus", "coverage", "length", "precedent", "echo")
+
+
+def chrf(text, reference):
+    return sacrebleu.sentence_chrf(text, [reference], word_order=2).score
+
+
+def examples(count, quality, seed=0, columns=COLUMNS):
+    rng = np.random.default_rng(seed)
+    signals = [{name: rng.normal(size=6) for name in columns} for _ in range(count)]
+    return [Example(f"s{n}", found, quality(found)) for n, found in enumerate(signals)]
+
+
+@given(texts, texts)
+def test_pairwise_chrf_is_sacrebleu_s(candidates, references):
+    found = pairwise_chrf(list(map(extract_grams, candidates)), list(map(extract_grams, references)))
+    np.testing.assert_allclose(100 * found, [[chrf(c, r) for r in references] for c in candidates], atol=1e-9)
+
+
+def test_consensus_counts_every_other_draw():
+    draws = ["the big lake", "the big lake", "the big lake", "a big lake", "river"]
+    row = Row(source="s", candidates=[{"text": text, "count": draws.count(text)} for text in dict.fromkeys(draws)])
+    expected = [np.mean([chrf(draws[i], other) for j, other in enumerate(draws) if j != i]) for i in (0, 3, 4)]
+    np.testing.assert_allclose(100 * list_signals([row], Pairs([]))[0]["consensus"], expected)
+
+
+def test_no_signal_sees_the_row_s_own_reference():
+    others = [Row(source=f"f ( {n} )", references=[f"text {n}"]) for n in range(4)]
+    row = Row(source="f ( x )", references=["the answer"], candidates=["the answer", "text"])
+    (without,), (within,) = (list_signals([row], Pairs(rows)) for rows in (others, [*others, row]))
+    assert all(np.allclose(without[name], within[name]) for name in without)
+
+
+def test_lambda_and_the_mix_recover_what_made_the_quality():
+    dev = examples(300, lambda s: 3 * s["score"] + s["logprob"])
+    selection = fit_selection([], dev)
+    assert selection.weights["combined"]["score"] == pytest.approx(0.75, abs=0.03)
+    fused = selection.weights["fused"]
+    assert fused["score"] / fused["logprob"] == pytest.approx(3, rel=0.25)
+
+
+def test_final_leaves_the_mix_only_for_a_clearly_better_method():
+    assert fit_selection([], examples(60, lambda s: s["count"])).preference[0] == "self_consistency"
+    noisy = [
+        fit_selection([], examples(40, lambda s: s["score"] + s["consensus"] + s["logprob"], seed)) for seed in range(4)
+    ]
+    assert [selection.preference[0] for selection in noisy] == ["fused"] * 4
+
+
+def test_a_row_without_logprobs_gets_the_best_method_that_needs_none():
+    selection = fit_selection([], examples(80, lambda s: 2 * s["logprob"] + s["score"]))
+    bare = examples(50, lambda s: s["score"], seed=1, columns=set(COLUMNS) - {"logprob", "count"})
+    assert not selection.applies("generator", bare[0].signals)
+    assert np.mean([selection.choose(e.signals) == e.quality.argmax() for e in bare]) > 0.7
+
+
+def test_metrics_take_the_closest_of_any_number_of_references():
+    for metric in open_metrics(["bleu", "chrf"], MetricsConfig()).values():
+        scores = metric([(["a b c d", "x y z w"], ["a b c d"]), (["a b c d", ""], ["q", "r s", "a b c d"])])
+        np.testing.assert_allclose(scores, [[100, 0], [100, 0]], atol=1e-6)
+
+
+def test_quality_is_standardised_over_training_candidates_and_given_quality_stays():
+    train = [Row(source="s", references=["a b c"], candidates=c) for c in (["a b c", "a b"], ["a", "x"])]
+    dev = [train[0], Row(source="s", candidates=[{"text": "t", "quality": 70}])]
+    labelled = label({"train": train, "dev": dev}, open_metrics(["bleu", "chrf"], MetricsConfig()))
+    said = ["a b c", "a b", "a", "x"]
+    by_metric = [[chrf(t, "a b c") for t in said], [sacrebleu.sentence_bleu(t, ["a b c"]).score for t in said]]
+    expected = scipy.stats.zscore(by_metric, axis=1).sum(0)
+    quality = {split: [c.quality for row in rows for c in row.candidates] for split, rows in labelled.items()}
+    np.testing.assert_allclose(quality["train"], expected)
+    np.testing.assert_allclose(quality["dev"], [*expected[:2], 70])
+
+
+def test_the_bootstrap_agrees_with_the_t_test_and_repeats_add_no_certainty():
+    rng = np.random.default_rng(0)
+    base = rng.normal(size=300)
+    scores = np.stack([base, base + rng.normal(0.05, 0.5, 300)], axis=1)
+    names = list(map(str, range(300)))
+    means = resampled_means(scores, names, 20_000, 0)
+    assert interval(means[:, 0]) == pytest.approx(scipy.stats.ttest_1samp(base, 0).confidence_interval(), abs=0.01)
+    assert p_value(means[:, 1] - means[:, 0]) == pytest.approx(scipy.stats.ttest_rel(*scores.T).pvalue, abs=0.02)
+    assert p_value(means[:, 0] - means[:, 0]) == 1
+    np.testing.assert_allclose(resampled_means(np.tile(scores, (5, 1)), names * 5, 20_000, 0), means)
