@@ -1,7 +1,9 @@
 """Configs from Python files, and overrides from the command line."""
 
+import contextlib
 import dataclasses
 import inspect
+import io
 import runpy
 import traceback
 from pathlib import Path
@@ -59,7 +61,8 @@ def parse_overrides(config: Config, arguments: list[str]) -> Config:
         if name not in known:
             raise UserError(f"The config has no field {name!r}. {suggest(name, known)}")
         try:
-            config = _parse(config, f"--config.{name}={value}")
+            with contextlib.redirect_stderr(io.StringIO()):  # tyro's own complaint is a page long
+                config = _parse(config, f"--config.{name}={value}")
         except SystemExit:
             raise UserError(f"{name} cannot be {value!r}. `lfjax train --help` shows what each field takes.") from None
     return config
@@ -92,7 +95,7 @@ def _parse(config: Config, argument: str) -> Config:
         str_from_instance=lambda value: [",".join(value)],
     )
     registry = tyro.constructors.ConstructorRegistry()
-    registry.primitive_rule(lambda info: comma_list if info.type == tuple[str, ...] else None)
+    registry.primitive_rule(lambda info: comma_list if info.type_origin is tuple else None)
     return tyro.cli(
         _Arguments,
         args=[argument],
@@ -100,5 +103,4 @@ def _parse(config: Config, argument: str) -> Config:
         prog="lfjax",
         use_underscores=True,
         registry=registry,
-        console_outputs=argument == "--help",
     ).config

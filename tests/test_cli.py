@@ -71,7 +71,7 @@ def test_each_shipped_config_loads_by_name_and_by_path(path):
 
 
 def test_help_imports_no_jax():
-    code = "import sys; from lfjax.cli import main\ntry: main(['train', '--help'])\nfinally: assert 'jax' not in sys.modules"
+    code = "import sys; sys.modules['jax'] = None; from lfjax.cli import main; main(['train', '--help'])"
     shown = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "--workdir" in shown
     assert "--config.reranker.lists_per_step" in shown

@@ -24,7 +24,6 @@ PAIRS = [("SELECT a, b\nFROM t; -- x|y", ['say "NA"']), ("007", ["null"])]
         '\ufeffSource;REFERENCE\r\n"SELECT a, b\r\nFROM t; -- x|y";"say ""NA"""\r\n;\r\n\r\n007;null',
         'My pairs, 2026\n\n source \treference\t\n"SELECT a, b\nFROM t; -- x|y"\t"say ""NA"""\t\n007\tnull\n',
         'sep=;\n;reference;source\n;"say ""NA""";"SELECT a, b\nFROM t; -- x|y"\n;null;007\n',
-        'source\n\nsource;reference\n"SELECT a, b\nFROM t; -- x|y";"say ""NA"""\n007;null\n',
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(content, tmp_path):

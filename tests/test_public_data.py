@@ -12,12 +12,32 @@ from lfjax.errors import UserError
 @pytest.mark.parametrize(
     ("funql", "question", "source", "reference"),
     [
-        ("answer(river(loc_2(countryid('usa'))))", "Give us rivers of the United States .", "answer ( intersection ( river , loc_2 ( m0 ) ) )", "give us rivers of the m0"),
-        ("answer(largest_one(area_1(lake(all))))", "Which lake 's biggest ?", "answer ( largest_one ( area_1 , lake ) )", "which lakes biggest"),
-        ("answer(most(state(loc_1(lake(all)))))", "Most lakes ?", "answer ( most ( state , loc_1 , lake ) )", "most lakes"),
-        ("answer(f(stateid('virginia'),stateid('west virginia')))", "Virginia or West Virginia ?", "answer ( f ( m1 , m0 ) )", "m1 or m0"),
+        (
+            "answer(river(loc_2(countryid('usa'))))",
+            "Give us rivers of the United States .",
+            "answer ( intersection ( river , loc_2 ( m0 ) ) )",
+            "give us rivers of the m0",
+        ),
+        (
+            "answer(largest_one(area_1(lake(all))))",
+            "Which lake 's biggest ?",
+            "answer ( largest_one ( area_1 , lake ) )",
+            "which lakes biggest",
+        ),
+        (
+            "answer(most(state(loc_1(lake(all)))))",
+            "Most lakes ?",
+            "answer ( most ( state , loc_1 , lake ) )",
+            "most lakes",
+        ),
+        (
+            "answer(f(stateid('virginia'),stateid('west virginia')))",
+            "Virginia or West Virginia ?",
+            "answer ( f ( m1 , m0 ) )",
+            "m1 or m0",
+        ),
     ],
-)  # fmt: skip
+)
 def test_geoquery_is_respelt_as_in_the_paper(funql, question, source, reference):
     assert geoquery.respell(funql, question) == (source, reference)
 

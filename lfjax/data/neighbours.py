@@ -9,7 +9,7 @@ import numpy as np
 
 from lfjax.data.rows import Row, source_key
 
-_SIMILARITIES_A_CHUNK = 8_000_000
+_SIMILARITIES_A_CHUNK = 2_000_000
 
 
 class Neighbour(NamedTuple):

@@ -120,7 +120,8 @@ def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict
             wanted[_fold(column)] = name
     renamed = {name: record[present[column]] for column, name in wanted.items() if column in present}
     taken = {present[column] for column in wanted if column in present}
-    fields = {name: value for name, value in record.items() if name not in taken} | renamed
+    # A column of the user's own that bears one of the schema's names keeps its content under another.
+    fields = {f"original_{k}" if k in renamed else k: v for k, v in record.items() if k not in taken} | renamed
     if "source" not in fields:
         raise UserError(
             f"{origin}: no field {columns.source_column!r} among {', '.join(record) or 'none'}. "

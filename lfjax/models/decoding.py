@@ -4,7 +4,6 @@ The draws of a prompt form a tree. Each of its nodes is computed once, however m
 when a draw that is wanted reaches it. A finished prompt hands its lane to the next.
 """
 
-import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
@@ -108,11 +107,15 @@ def _lane_count(model: Llama, jobs: Sequence[Job], seats: int, max_tokens: int) 
 
 def _admit(lanes: Lanes, held: list[Sequence[int]], lane: int, tokens: Sequence[int]) -> None:
     """Prefill a lane, starting from the longest prefix that any lane holds."""
-    shared = [len(os.path.commonprefix([other, tokens])) for other in held]  # type: ignore[type-var, arg-type]
+    shared = [_common_length(other, tokens) for other in held]
     donor = int(np.argmax(shared))
     lanes.widen(len(tokens) + 1)
     lanes.prefill(lane, tokens, donor, shared[donor])
     held[lane] = tokens
+
+
+def _common_length(a: Sequence[int], b: Sequence[int]) -> int:
+    return next((place for place, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def _advance(

@@ -58,5 +58,5 @@ def _rename(path: str, renames: Renames) -> str:
 
 
 def _plain(name: str) -> str:
-    """A name without what varies between files: the task model's prefix, and early BERT's words for a norm's weights."""
+    """A name without what varies between files: a task model's prefix, and early BERT's gamma and beta."""
     return _rename(name, [(r"^(roberta|bert|model)\.", ""), (r"\.gamma$", ".weight"), (r"\.beta$", ".bias")])

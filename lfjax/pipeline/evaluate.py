@@ -101,9 +101,12 @@ def _compare(
         for place in places
     }
     # A tie scores its expectation, and a row with no candidate scores as an empty output does.
-    scores = np.array([
-        [np.mean([columns[place][index] for index in tied[place]] or [0]) for tied in picks.values()] for place in places
-    ])  # fmt: skip
+    scores = np.array(
+        [
+            [np.mean([column[index] for index in tied[place]] or [0]) for tied in picks.values()]
+            for place, column in columns.items()
+        ]
+    )
     clusters = [source_key(rows[place].source) for place in places]
     resampled = resampled_means(scores, clusters, config.evaluate.resamples, config.data.seed)
     means, base = scores.mean(0), list(picks).index(baseline)

@@ -17,7 +17,7 @@ def print_results(results: dict[str, Any]) -> None:
         table.add_row(method, *(_cell(results, method, metric) for metric in metrics))
     rows = results["rows"]
     notes = [
-        f"Means over {rows['test']:,} test rows, with 95% intervals. final is {results['final_method']}, chosen on dev.",
+        f"Means over {rows['test']:,} test rows, with 95% intervals. Dev chose {results['final_method']} as final.",
         f"* differs from {results['baseline']} (p < {_SIGNIFICANT}).  ~ scored by a signal that the method uses.",
     ]
     if results["unavailable"]:
@@ -25,7 +25,8 @@ def print_results(results: dict[str, Any]) -> None:
     if "seen" in results and "unseen" in results:
         seen, unseen = (results[part]["final"].get(metrics[0], float("nan")) for part in ("seen", "unseen"))
         notes.append(
-            f"final's {metrics[0]}: {seen:.4g} on {rows['seen']:,} rows with a source seen in training, {unseen:.4g} on the rest."
+            f"final's {metrics[0]}: {seen:.4g} on the {rows['seen']:,} rows whose source is in training, "
+            f"{unseen:.4g} on the rest."
         )
     notes += [f"{name}: {signature}" for name, signature in results["signatures"].items()]
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)

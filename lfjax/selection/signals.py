@@ -16,6 +16,7 @@ Signals = dict[str, Float[np.ndarray, "candidates"]]
 OVERLAP_SIGNALS = frozenset({"consensus", "coverage", "precedent", "echo"})
 
 _NEIGHBOURS = 10
+_SHARPNESS = 4
 _REFERENCES_A_NEIGHBOUR = 4
 
 _reference_grams = functools.lru_cache(1024)(extract_grams)
@@ -38,8 +39,9 @@ def _signals(row: Row, neighbours: list[Neighbour], pairs: Pairs) -> Signals:
     signals["coverage"] = pairwise_chrf(grams, [extract_grams(row.source)])[:, 0]
     signals["length"] = np.log1p([len(text) for text in row.texts])
     likeness = np.array([_likeness(grams, pairs.references[near.source]) for near in neighbours] or [0 * counts])
-    # A good text is worded like those of similar sources in general, yet is no copy of any one of them.
-    signals["precedent"], signals["echo"] = likeness.mean(0), likeness.max(0)
+    closeness = np.array([near.similarity for near in neighbours] or [0]) ** _SHARPNESS + 1e-9
+    # A good text is worded like those of similar sources in general; a copy of any one of them may be a slip.
+    signals["precedent"], signals["echo"] = np.average(likeness, 0, closeness), likeness.max(0)
     return signals
 
 
