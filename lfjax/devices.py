@@ -1,5 +1,6 @@
 """The devices at hand: the one pmap, precision, and compiled programs kept between runs."""
 
+import timeit
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -23,6 +24,13 @@ def compute_dtype(precision: Precision) -> np.dtype:
     if precision == "auto":
         precision = "bfloat16" if on_accelerator() else "float32"
     return jnp.dtype(precision)
+
+
+def matmul_flops(precision: Precision) -> float:
+    """What one device reaches on a large product, in operations a second."""
+    size = 8192 if on_accelerator() else 1536
+    matrix = jnp.ones((size, size), compute_dtype(precision))
+    return 2 * size**3 / min(timeit.repeat(lambda: (matrix @ matrix).block_until_ready(), number=1, repeat=5))
 
 
 def keep_compiled_programs() -> None:

@@ -121,7 +121,7 @@ def test_the_shared_layout_is_pytorch_under_its_mask(encoder, torch, transformer
 
 def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp_path):
     rows = tiny.labelled_rows(6)
-    config = RerankerConfig(layout="joint", epochs=6, head_epochs=2, lists_per_step=6, dropout=0, learning_rate=1e-3)
+    config = RerankerConfig(layout="joint", epochs=6, head_epochs=2, lists_per_step=6, dropout=0, learning_rate=3e-3)
     trained = train_reranker(encoder, rows, rows, config, seed=0, precision="float32", folder=tmp_path / "checkpoints")
     save_reranker(load_reranker(encoder, seed=0), encoder, tmp_path)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(tmp_path, num_labels=1).eval()
@@ -134,7 +134,7 @@ def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp
 
     losses, head = [], list(model.classifier.parameters())
     for epochs, parameters in (2, head), (4, [*head, *model.roberta.encoder.layer[-1].parameters()]):
-        optimizer = torch.optim.Adam(parameters, lr=1e-3)
+        optimizer = torch.optim.Adam(parameters, lr=3e-3)
         for _ in range(epochs):
             model.zero_grad()
             (loss := sum(map(list_loss, rows)) / len(rows)).backward()

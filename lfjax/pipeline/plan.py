@@ -2,16 +2,14 @@
 
 import logging
 import statistics
-import time
 from collections.abc import Sequence
 
 import jax
-import jax.numpy as jnp
 
 from lfjax.config import Config
 from lfjax.data.rows import Row
 from lfjax.data.splits import Data
-from lfjax.devices import compute_dtype, on_accelerator
+from lfjax.devices import matmul_flops
 from lfjax.generate.candidates import sources_without_candidates
 from lfjax.models.bert import BertConfig
 from lfjax.models.checkpoint import Checkpoint
@@ -48,7 +46,7 @@ def print_plan(config: Config, data: Data, llm: Checkpoint | None, encoder: Chec
     flops += 2 * architecture.layer_parameters * layer_tokens
     log.info("Train %s (%s) for up to %d epochs, then evaluate.", encoder.name, settings.layout, settings.epochs)
 
-    seconds = flops / (_SHARE_OF_PEAK * _peak_flops(config))
+    seconds = flops / (_SHARE_OF_PEAK * matmul_flops(config.precision))
     if seconds < _DAY:
         log.info("With an empty cache that takes very roughly %d min here.", 1 + seconds // 60)
     else:
@@ -64,12 +62,3 @@ def _mean_tokens(rows: Sequence[Row], checkpoint: Checkpoint) -> tuple[float, fl
     sides = [row.source for row in sample], [(row.texts or row.references)[0] for row in sample]
     source, text = (statistics.fmean(map(len, checkpoint.tokenizer.encode_batch_fast(side))) for side in sides)
     return source, text
-
-
-def _peak_flops(config: Config) -> float:
-    size = 8192 if on_accelerator() else 1024
-    matrix = jnp.ones((size, size), compute_dtype(config.precision))
-    (matrix @ matrix).block_until_ready()
-    started = time.perf_counter()
-    (matrix @ matrix).block_until_ready()
-    return 2 * size**3 / (time.perf_counter() - started)
