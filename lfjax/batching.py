@@ -24,11 +24,13 @@ def pack(
     """Yield batches of about `tokens` a device, as a width and the indices in each row.
 
     Rows are as narrow as their longest sequence allows, because attention costs the square of the width.
+    Where two sequences fit in `min_width`, rows have that width and are filled.
     """
     waiting = sorted((length, -index) for index, length in enumerate(lengths))
     remaining = sum(lengths)
     while waiting:
-        width = round_up(max(waiting[-1][0], min(min_width, remaining)), width_step)
+        longest, shortest = waiting[-1][0], waiting[0][0]
+        width = round_up(min(min_width, remaining) if longest + shortest <= min_width else longest, width_step)
         rows: list[list[int]] = []
         while waiting and len(rows) < devices * max(1, tokens // width):
             row, room = [], width

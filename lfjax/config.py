@@ -111,23 +111,23 @@ class RerankerConfig:
     """shared encodes the source once a list; joint, the paper's, once a candidate."""
     max_tokens: int = _bounded(512, 16)
     """The most tokens in a source and a candidate together. The source is cut first."""
-    epochs: int = _bounded(12, 1)
+    epochs: int = _bounded(20, 1)
     """The most epochs, counting both phases."""
     head_epochs: int = _bounded(2, 0)
     """The first epochs train the head alone."""
-    patience: int = _bounded(4, 1)
+    patience: int = _bounded(6, 1)
     """Stop when dev loss has not fallen for this many epochs of the last phase."""
-    lists_per_step: int = _bounded(4, 1)
+    lists_per_step: int = _bounded(2, 1)
     """Lists in a step, over all devices."""
     trainable_layers: int = _bounded(1, 0)
     """How many of the top layers train. More than the model has trains the embeddings too."""
     learning_rate: float = _bounded(1e-4, 1e-12)
     """Adam's learning rate."""
-    margin: float = _bounded(0.1, 0)
+    margin: float = _bounded(0.5, 0)
     """The margin of the pairwise loss."""
     dropout: float = _bounded(0.1, 0, 0.9)
     """The dropout rate in the parts that train."""
-    neighbour_lists: int = _bounded(1, 0, 100)
+    neighbour_lists: int = _bounded(2, 0, 100)
     """Extra lists for each training source, which set its reference against those of similar sources."""
     memory_gb: float = _bounded(4.0, 0)
     """Frozen features up to this size stay on the devices."""
@@ -196,7 +196,7 @@ class Config:
 
 
 def flatten(sections: dict[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in sections.items():
         flat |= {f"{name}.{leaf}": item for leaf, item in value.items()} if isinstance(value, dict) else {name: value}
     return flat

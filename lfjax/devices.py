@@ -2,7 +2,7 @@
 
 import timeit
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -12,8 +12,7 @@ from jaxtyping import Int
 from lfjax.cache import cache_folder
 from lfjax.config import Precision
 
-AXIS = "devices"
-T = TypeVar("T")
+_AXIS = "devices"
 
 
 def on_accelerator() -> bool:
@@ -35,7 +34,7 @@ def matmul_flops(precision: Precision) -> float:
 
 def keep_compiled_programs() -> None:
     """Store compiled programs in the cache, unless the user has chosen a place."""
-    if jax.config.jax_compilation_cache_dir is None:
+    if jax.config.values["jax_compilation_cache_dir"] is None:
         cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
         jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
@@ -53,12 +52,17 @@ def parallel(
     An argument whose axis is 0 is split by its leading axis; one whose axis is None is seen whole.
     A `reduced` function must give the same result on every device, and one copy comes back.
     """
-    return jax.pmap(function, AXIS, in_axes=in_axes, out_axes=None if reduced else 0, donate_argnums=donate)
+    return jax.pmap(function, _AXIS, in_axes=in_axes, out_axes=None if reduced else 0, donate_argnums=donate)
 
 
-def replicate(tree: T) -> T:
+def sum_over_devices(tree: Any) -> Any:
+    """Inside `parallel`: the sum of every device's `tree`. On one device, psum would only copy it."""
+    return jax.lax.psum(tree, _AXIS) if jax.lax.axis_size(_AXIS) > 1 else tree
+
+
+def replicate(tree: Any) -> Any:
     """Put a copy on every local device now, so that `parallel` need not at each call."""
-    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (AXIS,))
+    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (_AXIS,))
     return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
 
 

@@ -82,7 +82,7 @@ def test_the_same_command_again_trains_nothing_and_gives_the_same_results(given_
 
 
 @pytest.mark.parametrize(
-    "change", [{"seed": 1}, {"reranker.margin": 0.5}, {"quality.metrics": ["bleu"]}, {"data.max_train": 9}]
+    "change", [{"seed": 1}, {"reranker.margin": 0.7}, {"quality.metrics": ["bleu"]}, {"data.max_train": 9}]
 )
 def test_a_config_that_would_change_a_run_is_refused_by_name(given_run, given_config, change):
     before = (given_run / "config.json").read_text()

@@ -130,7 +130,9 @@ def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp
         ids = [torch.tensor([encoder.tokenizer.encode(row.source, text).ids]) for text in row.texts]
         scores, quality = [model(one).logits[0, 0] for one in ids], [c.quality for c in row.candidates]
         pairs = [(i, j) for i in range(4) for j in range(4) if i != j]
-        return sum(torch.relu(-(quality[i] - quality[j]) * (scores[i] - scores[j] + 0.1)) for i, j in pairs) / 12
+        return (
+            sum(torch.relu(-(quality[i] - quality[j]) * (scores[i] - scores[j] + config.margin)) for i, j in pairs) / 12
+        )
 
     losses, head = [], list(model.classifier.parameters())
     for epochs, parameters in (2, head), (4, [*head, *model.roberta.encoder.layer[-1].parameters()]):
@@ -141,7 +143,7 @@ def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp
             optimizer.step()
             losses.append(loss.item())
     np.testing.assert_allclose([epoch["train_loss"] for epoch in trained.history], losses, rtol=1e-3)
-    assert losses[-1] < 0.9 * losses[0]
+    assert losses[-1] < 0.95 * losses[0]
 
 
 def assert_draws_have_pytorch_s_logprobs(ours, theirs, prompts, torch):

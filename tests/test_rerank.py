@@ -71,11 +71,11 @@ def test_packing_places_each_sequence_once_in_a_row_that_holds_it(lengths, devic
     assert all(sum(lengths[index] for index in row) <= width for width, rows in batches for row in rows)
 
 
-def test_every_length_from_5_to_500_fits_a_dozen_shapes(encoder):
+def test_every_length_from_5_to_500_has_a_shape_for_every_16_at_most(encoder):
     model = bert.load_encoder(encoder, 1)
     packed = PackedEncoder(model.embeddings, [], np.dtype("float32"))
     batches = list(packed.batches([Group(make_tokens([5] * length), [0]) for length in range(5, 501, 3)]))
-    assert len({batch.hidden.shape for batch in batches}) <= 12
+    assert len({batch.hidden.shape for batch in batches}) <= 500 // 16
     assert sum(range(5, 501, 3)) / sum(batch.hidden[..., 0].size for batch in batches) > 0.9
 
 
@@ -189,7 +189,10 @@ def test_training_stops_early_keeps_the_best_epoch_and_admits_to_chance(encoder,
     save_reranker(trained.model, encoder, tmp_path)
     scores = Scorer(Checkpoint("best", tmp_path, "test"), QUICK, "float32")([(r.source, r.texts) for r in rows[:8]])
     quality = [[c.quality for c in row.candidates] for row in rows[:8]]
-    again = [margin_loss(np.array(s), np.array(q), np.ones(4, bool), 0.1) for s, q in zip(scores, quality, strict=True)]
+    again = [
+        margin_loss(np.array(s), np.array(q), np.ones(4, bool), QUICK.margin)
+        for s, q in zip(scores, quality, strict=True)
+    ]
     assert np.mean(again) == pytest.approx(min(losses), abs=1e-5)
 
 

@@ -21,7 +21,7 @@ class Pairs:
     """The distinct training sources and their references."""
 
     def __init__(self, rows: Sequence[Row]) -> None:
-        references = defaultdict(list)
+        references: dict[str, list[str]] = defaultdict(list)
         for row in rows:
             references[source_key(row.source)] += row.references
         # Sorted, so that the order of a file's rows changes no prompt.

@@ -48,7 +48,8 @@ def attend(
 ) -> Float[Array, "*batch q d"]:
     """Attention on queries that are already scaled. A query that sees nothing stays finite."""
     scores = jnp.einsum("...qd,...kd->...qk", queries, keys, preferred_element_type=jnp.float32)
-    scores = jnp.where(visible, scores, -1e30)
+    # Added, not selected: a CPU then fuses the mask and softmax into the products.
+    scores += jnp.where(visible, 0.0, -1e30)
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product saves a pass over the largest array.
     mixed = jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values)

@@ -53,9 +53,11 @@ class PackedEncoder:
 
     def batches(self, groups: Sequence[Group]) -> Iterator[Batch]:
         devices = jax.local_device_count()
-        # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
-        min_width, step, tokens = (256, 128, 32_768) if on_accelerator() else (192, 32, 1024)
         lengths = [len(group.tokens) for group in groups]
+        # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
+        min_width, step, tokens = (256, 128, 32_768) if on_accelerator() else (192, 16, 1024)
+        if sum(lengths) < 4 * tokens:  # too little work to repay a finer shape
+            step *= 2
         for width, rows in pack(lengths, min_width=min_width, width_step=step, tokens=tokens, devices=devices):
             height = min(bucket(-(-len(rows) // devices)), max(1, tokens // width))
             packed = np.zeros((devices, height, width, 3), np.int32)

@@ -59,7 +59,7 @@ def _train_stages(config: Config, data: Data, folder: RunFolder) -> None:
     llm = LocalLLM(config.llm, config.precision) if not listed and sources_without_candidates(rows) else None
     labelling = () if all(row.has_quality for row in rows) else config.quality.metrics
     metrics = open_metrics([*labelling, *reported_metrics(config, data.splits["test"])], config.metrics)
-    print_plan(config, data, llm and llm.checkpoint, encoder)
+    print_plan(config, data, llm.checkpoint if llm else None, encoder)
     scorers = [metric.checkpoint for metric in metrics.values() if isinstance(metric, BertScore)]
     for checkpoint in [encoder, *scorers, *([llm.checkpoint] if llm else [])]:
         checkpoint.verify()

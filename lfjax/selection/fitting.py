@@ -57,7 +57,9 @@ def _cross_validate(
     folds = np.array([content_seed(example.source) % _FOLDS for example in dev])
     quality = np.empty(len(dev))
     for fold in set(folds):
-        inside, outside = ([dev[i] for i in np.flatnonzero(chosen)] for chosen in (folds == fold, folds != fold))
+        inside, outside = (
+            [dev[i] for i in np.flatnonzero(chosen).tolist()] for chosen in (folds == fold, folds != fold)
+        )
         quality[folds == fold] = _picked_quality(fitter(outside), inside)
     return quality
 

@@ -15,7 +15,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int
 
-from lfjax.devices import AXIS, parallel, replicate, split_over_devices
+from lfjax.devices import parallel, replicate, split_over_devices, sum_over_devices
 from lfjax.errors import UserError
 from lfjax.progress import progress_bar
 from lfjax.training.checkpoints import Checkpoints
@@ -145,7 +145,7 @@ def make_steps(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[
                 return jax.vmap(loss, (None, None, 0, 0))(params, shared, batch, keys).sum(where=index >= 0)
 
             # Reduce after differentiating: a psum inside the loss would scale the gradient by the device count.
-            (total, gradient), real = jax.lax.psum((jax.value_and_grad(local_sum)(params), (index >= 0).sum()), AXIS)
+            (total, gradient), real = sum_over_devices((jax.value_and_grad(local_sum)(params), (index >= 0).sum()))
             updates, optimizer_state = optimizer.update(jax.tree.map(lambda g: g / real, gradient), optimizer_state)
             return (optax.apply_updates(params, updates), optimizer_state), loss_sum + total
 
