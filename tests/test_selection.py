@@ -16,7 +16,7 @@ from lfjax.selection.overlap import extract_grams, pairwise_chrf
 from lfjax.selection.signals import list_signals
 
 texts = st.lists(st.text("ab (),.é\n", max_size=25), min_size=1, max_size=3)
-COLUMNS = ("score", "logprob", "count", "consensus", "coverage", "length", "precedent", "echo")
+COLUMNS = ("score", "logprob", "count", "consensus", "share", "coverage", "length", "precedent", "echo")
 
 
 def chrf(text, reference):

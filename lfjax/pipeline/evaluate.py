@@ -1,5 +1,6 @@
 """`evaluate`: every selection method on the test rows."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -115,6 +116,8 @@ def _compare(
         "intervals": [interval(column) for column in resampled.T],
         "p_values": [p_value(column - resampled[:, base]) for column in resampled.T],
     }
+    repeats = Counter(clusters)
+    sections["per_source"] = np.average(scores, 0, [1 / repeats[source] for source in clusters]).tolist()
     if (gap := means[list(picks).index("oracle")] - means[base]) > 0:
         sections["gap_closed"] = ((means - means[base]) / gap).tolist()
     for name, chosen in ("seen", seen[places]), ("unseen", ~seen[places]):

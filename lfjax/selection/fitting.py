@@ -12,7 +12,7 @@ from lfjax.selection.methods import FIXED, FUSED_WITHOUT_LOGPROB, Selection, Wei
 from lfjax.selection.signals import Signals
 
 _FOLDS = 5
-_TEXT_SIGNALS = ("consensus", "coverage", "length", "precedent", "echo")
+_TEXT_SIGNALS = ("consensus", "share", "coverage", "length", "precedent", "echo")
 # Each ridge's prior weighs as much as this many lists, so that a small dev split leaves the mix simple.
 _PRIOR_LISTS = 10
 

@@ -33,6 +33,7 @@ def _signals(row: Row, neighbours: list[Neighbour], pairs: Pairs) -> Signals:
     signals = {name: np.array(values, float) for name, values in given.items() if None not in values}
     grams = [extract_grams(text) for text in row.texts]
     counts = signals.get("count", np.ones(len(grams)))
+    signals["share"] = counts / counts.sum()
     overlap = pairwise_chrf(grams, grams)
     # The mean chrF++ against every other draw, its own repeats among them.
     signals["consensus"] = (overlap @ counts - overlap.diagonal()) / max(counts.sum() - 1, 1)
