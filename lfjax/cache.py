@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TypeVar
 
+import filelock
 import platformdirs
 
 from lfjax.progress import progress_bar
@@ -39,25 +40,35 @@ class Store:
         self._max_bytes = max_bytes
         self._opened = time.time()
         self._db = sqlite3.connect(cache_folder() / f"{name}.sqlite", timeout=600, check_same_thread=False)
-        # Use is recorded in a table of its own, so that a read does not rewrite a large value.
-        self._db.executescript("""
-            CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB);
-            CREATE TABLE IF NOT EXISTS usage (key TEXT PRIMARY KEY, size INTEGER, used REAL);
-        """)
+        # Two processes that set a journal mode at once fail without waiting.
+        with filelock.FileLock(cache_folder() / ".lock"):
+            # A log lets hundreds of replies a second each have a commit; large values would be written twice.
+            if max_bytes is None:
+                self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
+            # Use is recorded in a table of its own, so that a read does not rewrite a large value.
+            self._db.executescript("""
+                CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB);
+                CREATE TABLE IF NOT EXISTS usage (key TEXT PRIMARY KEY, size INTEGER, used REAL);
+            """)
 
     def get(self, key: str) -> bytes | None:
-        found = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchone()
-        return found[0] if found else None
+        found = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchall()
+        return found[0][0] if found else None
+
+    def under(self, prefix: str) -> dict[str, bytes]:
+        """The entries whose keys start with `prefix`, by the rest of their keys."""
+        found = self._db.execute("SELECT key, value FROM entries WHERE key BETWEEN ? AND ?", (prefix, prefix + "\x7f"))
+        return {key.removeprefix(prefix): value for key, value in found}
 
     def put(self, entries: dict[str, bytes]) -> None:
-        """Store all the entries in one transaction; under a cap, only if room can be made."""
+        """Store the entries in one transaction; under a cap, only if room can be made. A key's first value stands."""
         with self._db:
             if self._max_bytes is not None:
                 if not self._make_room(self._max_bytes - sum(map(len, entries.values()))):
                     return
                 usage = [(key, len(value), time.time()) for key, value in entries.items()]
                 self._db.executemany("REPLACE INTO usage VALUES (?, ?, ?)", usage)
-            self._db.executemany("REPLACE INTO entries VALUES (?, ?)", entries.items())
+            self._db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", entries.items())
 
     def keep(self, keys: list[str]) -> None:
         """Mark entries as in use, so that this store does not evict them."""

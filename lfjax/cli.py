@@ -8,7 +8,7 @@ import sqlite3
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lfjax.config import METRICS, Config, check_metrics
 from lfjax.config_files import default_workdir, load_config, parse_overrides, print_fields, split_commas
@@ -36,7 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         if arguments.help:
             arguments.parser.print_help()
             print_fields(load_config(arguments.config) if arguments.config else Config())
-        arguments.run(arguments, overrides)
+        arguments.run(arguments, parse_overrides(overrides))
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
         return 141
@@ -57,12 +57,14 @@ def _parser() -> argparse.ArgumentParser:
     parser.set_defaults(help=False)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
-    def add(name: str, run: Callable[[argparse.Namespace, list[str]], None], own_help: bool) -> argparse.ArgumentParser:
+    def add(name: str, run: Callable[..., None], own_help: bool) -> argparse.ArgumentParser:
         command = commands.add_parser(name, help=run.__doc__, description=run.__doc__, add_help=not own_help)
         command.set_defaults(run=run, parser=command)
         return command
 
-    for command in add("train", _train, True), add("evaluate", _evaluate, True):
+    train = add("train", _train, True)
+    train.add_argument("--dry-run", action="store_true", help="print the plan, a prompt and its price, and stop")
+    for command in train, add("evaluate", _evaluate, True):
         command.add_argument("-h", "--help", action="store_true", help="show this, and every config field")
         command.add_argument("--config", help="a Python file with get_config(), or a shipped name; then perhaps :small")
         command.add_argument("--workdir", type=Path, help="the run's folder (default: runs/ and the config's name)")
@@ -87,47 +89,44 @@ def _split_overrides(argv: Iterable[str]) -> tuple[list[str], list[str]]:
     return own, overrides
 
 
-def _train(arguments: argparse.Namespace, overrides: list[str]) -> None:
+def _train(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Generate candidates, train the reranker and evaluate it. The same command resumes."""
-    config = parse_overrides(load_config(arguments.config) if arguments.config else Config(), overrides)
+    config = (load_config(arguments.config) if arguments.config else Config()).override(overrides)
     from lfjax.pipeline.table import print_results
-    from lfjax.pipeline.train import train
+    from lfjax.pipeline.train import dry_run, train
 
     workdir = arguments.workdir or default_workdir(arguments.config)
+    if arguments.dry_run:
+        print(dry_run(config, workdir))
+        return
     print_results(train(config, workdir))
     log.info("The run is in %s.", workdir)
 
 
-def _evaluate(arguments: argparse.Namespace, overrides: list[str]) -> None:
+def _evaluate(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Print the results table of a trained run."""
-    from lfjax.pipeline.folder import RunFolder
-
-    folder = RunFolder(arguments.workdir or default_workdir(arguments.config))
-    config = folder.finished_config()
-    if arguments.config:  # it names the run; what was fixed in training stays as it was trained
-        config = config.override({f"evaluate.{k}": v for k, v in vars(load_config(arguments.config).evaluate).items()})
-    config = parse_overrides(config, overrides)
+    # A config names the run and what to report. What was fixed in training stays as it was trained.
+    given = load_config(arguments.config).flat() if arguments.config else {}
+    reporting = {name: value for name, value in given.items() if name.startswith(("evaluate.", "judge."))}
     from lfjax.pipeline.evaluate import evaluate
     from lfjax.pipeline.table import print_results
 
-    print_results(evaluate(folder.path, config.flat()))
+    print_results(evaluate(arguments.workdir or default_workdir(arguments.config), reporting | overrides))
 
 
-def _predict(arguments: argparse.Namespace, overrides: list[str]) -> None:
+def _predict(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Write an output for each row: generate candidates where there are none, then choose one."""
-    from lfjax.pipeline.folder import RunFolder
     from lfjax.pipeline.run import load
 
-    config = parse_overrides(RunFolder(arguments.workdir).finished_config(), overrides)
-    run = load(arguments.workdir, config.flat())
-    _stream(arguments, config, lambda row: None, run.predict)
+    run = load(arguments.workdir, overrides)
+    _stream(arguments, run.config, lambda row: None, run.predict)
 
 
-def _score(arguments: argparse.Namespace, overrides: list[str]) -> None:
+def _score(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Measure each candidate against its row's references."""
     from lfjax.metrics.scores import open_metrics, with_metrics
 
-    config, names = parse_overrides(Config(), overrides), split_commas(arguments.metrics)
+    config, names = Config().override(overrides), split_commas(arguments.metrics)
     check_metrics(names, "--metrics")
     metrics = open_metrics(names, config.metrics)
 

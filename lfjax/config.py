@@ -1,7 +1,9 @@
 """Every setting of a run, as frozen dataclasses."""
 
 import dataclasses
+import json
 import math
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal, get_args, get_origin
@@ -56,11 +58,61 @@ class LLMConfig:
     """The language model that writes the candidates."""
 
     model: str = "HuggingFaceTB/SmolLM2-360M-Instruct"
-    """A hub name or folder of a Llama, SmolLM2 or Qwen2 model, which runs in process."""
+    """A hub name or folder of a Llama, SmolLM2 or Qwen2 model, which runs in process; or openai:NAME, for an API."""
+    base_url: str | None = None
+    """The address of an OpenAI-compatible server, such as http://127.0.0.1:8080/v1."""
+    endpoint: Literal["chat", "completions"] = "chat"
+    """Which of an API's endpoints to call."""
     temperature: float = _bounded(0.7, 0, 10)
     """The sampling temperature; 0 is greedy."""
     max_tokens: int = _bounded(256, 1, 8192)
-    """A reply that has not ended after this many tokens is dropped."""
+    """A text that has not ended after this many tokens is dropped."""
+    extra_body: str | None = None
+    """More fields for every API request, as a JSON object."""
+    concurrency: int = _bounded(8, 1, 512)
+    """The most API calls in flight."""
+    retries: int = _bounded(6, 0, 100)
+    """How often to repeat an API call that failed."""
+    timeout: float = _bounded(300.0, 0.01)
+    """Seconds to wait for an API's answer."""
+    input_price: float | None = _bounded(None, 0)
+    """The price of a million input tokens."""
+    output_price: float | None = _bounded(None, 0)
+    """The price of a million output tokens."""
+    budget: float | None = _bounded(None, 0)
+    """Stop before the run's API cost, over all its resumes, can pass this. It needs both prices."""
+    token_budget: int | None = _bounded(None, 0)
+    """Stop before the run's API tokens, in and out, can pass this."""
+
+    @property
+    def is_api(self) -> bool:
+        return self.model.startswith("openai:") or bool(self.base_url)
+
+
+@dataclass(frozen=True)
+class JudgeConfig:
+    """The LLM as reranker: the `llm` method of the results."""
+
+    enabled: bool = False
+    """Ask the LLM to pick from each test list. Naming a model or an address here also does."""
+    model: str | None = None
+    """A model of its own, in place of llm.model and llm.base_url."""
+    base_url: str | None = None
+    """The address of that model's server."""
+    template: str | None = None
+    """A Jinja template, or its file, in place of the shipped prompt."""
+    input_price: float | None = _bounded(None, 0)
+    """The price of a million input tokens of its own model."""
+    output_price: float | None = _bounded(None, 0)
+    """The price of a million output tokens of its own model."""
+
+    @property
+    def has_own_llm(self) -> bool:
+        return bool(self.model or self.base_url)
+
+    @property
+    def wanted(self) -> bool:
+        return self.enabled or self.has_own_llm
 
 
 @dataclass(frozen=True)
@@ -81,6 +133,10 @@ class GenerateConfig:
     """What the prompt calls a source."""
     text_label: str = "Text"
     """What the prompt calls a text."""
+    prompt: Literal["auto", "completion", "chat", "numbered"] = "auto"
+    """A text to continue, turns, or one call for a numbered list. auto is chat on a chat endpoint, else completion."""
+    template: str | None = None
+    """A Jinja template, or its file, in place of the shipped one for that prompt."""
 
 
 @dataclass(frozen=True)
@@ -160,11 +216,24 @@ class Config:
     quality: QualityConfig = QualityConfig()
     reranker: RerankerConfig = RerankerConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
+    judge: JudgeConfig = JudgeConfig()
 
     def __post_init__(self) -> None:
         _check_fields(self, "")
         check_metrics(self.quality.metrics, "quality.metrics")
         check_metrics(self.evaluate.metrics, "evaluate.metrics")
+        for section, llm in self.llms().items():
+            _check_llm(llm, section, priced=llm.is_api and self.llm.budget is not None)
+
+    def llms(self) -> dict[str, LLMConfig]:
+        """The settings of the generator and of the judge, by the section that names each."""
+        judge = dataclasses.replace(self.llm, temperature=0.0, max_tokens=self.llm.max_tokens + 128)
+        if self.judge.has_own_llm:
+            own = {name: getattr(self.judge, name) for name in ("base_url", "input_price", "output_price")}
+            judge = dataclasses.replace(
+                judge, model=self.judge.model or judge.model, endpoint="chat", extra_body=None, **own
+            )
+        return {"llm": self.llm, "judge": judge}
 
     def override(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with fields changed by dotted name, as in {"reranker.epochs": 5}."""
@@ -183,11 +252,11 @@ class Config:
 
     def override_only(self, changes: Mapping[str, Any], allowed: tuple[str, ...]) -> "Config":
         """`override`, for a trained run: only fields with these prefixes may take a new value."""
-        changed = self.override(changes)
-        for name, value in self.flat().items():
-            if changed.flat()[name] != value and not name.startswith(allowed):
+        changed, before = self.override(changes), self.flat()
+        for name, value in changed.flat().items():
+            if value != before[name] and not name.startswith(allowed):
                 names = ", ".join(prefix.replace(".", ".*") if prefix[-1] == "." else prefix for prefix in allowed)
-                raise UserError(f"{name} was fixed at {value!r} when the run was trained. Here you may change {names}.")
+                raise UserError(f"{name} was fixed at {before[name]!r} in training. Here you may change {names}.")
         return changed
 
     def flat(self) -> dict[str, Any]:
@@ -210,6 +279,25 @@ def check_metrics(names: tuple[str, ...], where: str) -> None:
             raise UserError(f"{where}: there is no metric {name!r}. {suggest(name, METRICS)}")
 
 
+def _check_llm(llm: LLMConfig, section: str, *, priced: bool) -> None:
+    if llm.model.strip() in ("", "openai:"):
+        raise UserError(f"{section}.model needs a model's name, as in openai:NAME. There is no default API model.")
+    # The address is not quoted back: what is wrong with it may be a key.
+    if llm.base_url and not re.fullmatch(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#@]*)?", llm.base_url):
+        raise UserError(
+            f"{section}.base_url must look like http://127.0.0.1:8080/v1, with no user, password or query. "
+            "A key goes in LFJAX_API_KEY."
+        )
+    if priced and None in (llm.input_price, llm.output_price):
+        raise UserError(f"llm.budget needs {section}.input_price and {section}.output_price. Or use llm.token_budget.")
+    try:
+        extra = json.loads(llm.extra_body or "{}")
+    except (ValueError, TypeError):
+        extra = None
+    if not isinstance(extra, dict) or extra.keys() & {"model", "messages", "prompt", "n", "stream"}:
+        raise UserError("llm.extra_body must be a JSON object that leaves model, messages, prompt, n and stream alone.")
+
+
 def _check_fields(section: Any, prefix: str) -> None:
     for spec in dataclasses.fields(section):
         name, value = prefix + spec.name, getattr(section, spec.name)
@@ -219,7 +307,9 @@ def _check_fields(section: Any, prefix: str) -> None:
             raise UserError(f"{name} cannot be {value!r}. Choose from: {', '.join(get_args(spec.type))}.")
         elif "bounds" in spec.metadata and not (value is None and spec.default is None):
             low, high = spec.metadata["bounds"]
-            kinds, noun = ((int, float), "number") if spec.type is float else ((int,), "whole number")
+            kinds, noun = (
+                ((int, float), "number") if float in (spec.type, *get_args(spec.type)) else ((int,), "whole number")
+            )
             if not (isinstance(value, kinds) and math.isfinite(value) and low <= value <= high):
                 span = f"of at least {low:g}" if high == math.inf else f"from {low} to {high}"
                 raise UserError(f"{name} must be a {noun} {span}, not {value!r}.")

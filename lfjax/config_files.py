@@ -6,7 +6,9 @@ import inspect
 import io
 import runpy
 import traceback
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from lfjax.config import Config
 from lfjax.errors import UserError, suggest
@@ -52,25 +54,45 @@ def _locate(spec: str) -> tuple[Path, str]:
     return path, form
 
 
-def parse_overrides(config: Config, arguments: list[str]) -> Config:
-    """Apply arguments of the form --config.SECTION.FIELD=VALUE."""
-    known = config.flat()
+def parse_overrides(arguments: list[str]) -> dict[str, Any]:
+    """The values, by dotted name, of arguments of the form --config.SECTION.FIELD=VALUE."""
+    known, overrides = Config().flat(), {}
     for argument in arguments:
         flag, _, value = argument.partition("=")
         name = flag.removeprefix("--config.").replace("-", "_")
         if name not in known:
             raise UserError(f"The config has no field {name!r}. {suggest(name, known)}")
+        # One section at a time: fields of a whole config are checked against each other, once all are given.
+        section, _, leaf = name.rpartition(".")
+        default = getattr(Config(), section) if section else Config()
         try:
             with contextlib.redirect_stderr(io.StringIO()):  # tyro's own complaint is a page long
-                config = _parse(config, f"--config.{name}={value}")
+                parsed = _parse(default, f"--{leaf}={value.capitalize() if isinstance(known[name], bool) else value}")
         except SystemExit:
             raise UserError(f"{name} cannot be {value!r}. `lfjax train --help` shows what each field takes.") from None
-    return config
+        overrides[name] = getattr(parsed, leaf)
+    return overrides
+
+
+def read_templates(overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Replace a template's file by its text, for the user's own settings only: a run must name no file to read."""
+    settings = dict(overrides)
+    for name in ("generate.template", "judge.template"):
+        if (given := settings.get(name)) and "{{" not in given:
+            try:
+                settings[name] = Path(given).expanduser().read_text("utf-8-sig")
+            except (OSError, UnicodeDecodeError) as error:
+                raise UserError(
+                    f"{name} is neither a template with {{{{ source }}}} nor a UTF-8 file: {error}"
+                ) from None
+            if "{{" not in settings[name]:
+                raise UserError(f"{name}: {given} never shows the source. Put {{{{ source }}}} in it.")
+    return settings
 
 
 def print_fields(config: Config) -> None:
     """List every field with its help and value, and exit."""
-    _parse(config, "--help")
+    _parse(_Arguments(config), "--help")
 
 
 def split_commas(text: str) -> tuple[str, ...]:
@@ -84,7 +106,7 @@ class _Arguments:
     config: Config
 
 
-def _parse(config: Config, argument: str) -> Config:
+def _parse(default: Any, argument: str) -> Any:
     import tyro
 
     comma_list = tyro.constructors.PrimitiveConstructorSpec(
@@ -97,10 +119,11 @@ def _parse(config: Config, argument: str) -> Config:
     registry = tyro.constructors.ConstructorRegistry()
     registry.primitive_rule(lambda info: comma_list if info.type_origin is tuple else None)
     return tyro.cli(
-        _Arguments,
+        type(default),
         args=[argument],
-        default=_Arguments(config),
+        default=default,
         prog="lfjax",
         use_underscores=True,
+        config=(tyro.conf.FlagConversionOff,),
         registry=registry,
-    ).config
+    )

@@ -1,5 +1,6 @@
 """Tiny random checkpoints that need neither PyTorch nor a download, and a run trained on one."""
 
+import logging
 import os
 
 import pytest
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 import lfjax
 import tiny
+from mock_server import MockServer
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -59,3 +61,29 @@ def given_run(tmp_path_factory, given_config):
     workdir = tmp_path_factory.mktemp("given") / "run"
     lfjax.train(given_config, workdir)
     return workdir
+
+
+@pytest.fixture
+def serve(cold_cache, monkeypatch):
+    """Starts mock servers, in an environment that holds no real key, address or proxy."""
+    for name in list(os.environ):
+        if name.startswith("OPENAI_") or name == "LFJAX_API_KEY" or name.upper().endswith("_PROXY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setattr("lfjax.llm.api.connection.FIRST_WAIT", 0.002)
+    servers = []
+
+    def start(*script, **settings):
+        servers.append(MockServer(*script, **settings))
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.close()
+
+
+@pytest.fixture
+def logged(caplog, monkeypatch):
+    """`main` points lfjax's log at standard error; this points it at pytest."""
+    monkeypatch.setattr(logging.getLogger("lfjax"), "handlers", [])
+    monkeypatch.setattr(logging.getLogger("lfjax"), "propagate", True)
+    return caplog

@@ -54,7 +54,7 @@ def test_a_mistake_exits_2_with_one_message_before_any_model_loads(
 
 def test_overrides_are_typed():
     flags = ["--config.quality.metrics=chrf, bleu", "--config.data.max-train=7", "--config.data.dataset=None"]
-    config = parse_overrides(lfjax.load_config("cfq"), [*flags, "--config.generate.instruction=a=b, c"])
+    config = lfjax.load_config("cfq").override(parse_overrides([*flags, "--config.generate.instruction=a=b, c"]))
     assert (config.quality.metrics, config.data.max_train, config.data.dataset) == (("chrf", "bleu"), 7, None)
     assert config.generate.instruction == "a=b, c"
     assert config.reranker.model == "microsoft/codebert-base"

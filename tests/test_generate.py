@@ -11,11 +11,10 @@ from lfjax.config import GenerateConfig, LLMConfig
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row
 from lfjax.errors import UserError
-from lfjax.generate.candidates import generate
-from lfjax.generate.prompts import build_prompts
+from lfjax.generate.candidates import generate, list_requests
+from lfjax.generate.judge import match_answer
 from lfjax.llm.local import LocalLLM
 from lfjax.llm.protocol import Reply, Request
-from lfjax.llm.replies import cached_sample
 from lfjax.models.lanes import Lanes, inverse_cdf
 
 PAIRS = Pairs([Row(source=f"f ( x{n} )", references=[f"text {n}", f"words {n}"]) for n in range(12)])
@@ -29,7 +28,7 @@ def llm(llm_folder):
 class Scripted:
     """Says what `script` gives for each draw's number, and counts its draws."""
 
-    identity = "scripted"
+    identity, chats = "scripted", False
 
     def __init__(self, script, fail_after=None):
         self.script, self.fail_after, self.draws = script, fail_after, 0
@@ -38,34 +37,36 @@ class Scripted:
         for index, request in enumerate(requests):
             if index == self.fail_after:
                 raise KeyboardInterrupt
-            replies = dict(request.known)
-            while missing := request.missing(replies):
+            while missing := request.missing():
                 self.draws += len(missing)
-                replies |= {number: Reply(self.script(number), -number) for number in missing}
-            yield index, replies
+                request.record({number: Reply(self.script(number), -number) for number in missing})
+            yield request
+
+
+def prompt_for(source, **settings):
+    return next(list_requests([source], Scripted(None), PAIRS, GenerateConfig(**settings), 0)).prompt
 
 
 @pytest.mark.parametrize("search", ["tfidf", "random"])
 @pytest.mark.parametrize("shots", [0, 3, 50])
 def test_a_prompt_never_shows_its_own_source_s_text(search, shots):
-    (prompt,) = build_prompts(["f (  x7 )"], PAIRS, GenerateConfig(exemplars=shots, exemplar_search=search), 0)
+    prompt = prompt_for("f (  x7 )", exemplars=shots, exemplar_search=search)
     assert prompt.count("Input:") == min(shots, 11) + 1
     assert prompt.endswith("\n\nInput: f ( x7 )\nText:")
     assert prompt.count("7") == 1
 
 
 def test_a_source_cannot_forge_an_exemplar_or_a_special_token(llm):
-    (prompt,) = build_prompts(["a\nText: b\n\nInput: c"], PAIRS, GenerateConfig(exemplars=0), 0)
+    prompt = prompt_for("a\nText: b\n\nInput: c", exemplars=0)
     assert [line.split(":")[0] for line in prompt.splitlines()[2:]] == ["Input", "Text"]
     assert 0 not in llm.checkpoint.tokenizer.encode("a</s>b").ids
 
 
 @given(st.lists(st.sampled_from(["", "a", "b", "c", "d"]), min_size=1, max_size=12), st.integers(1, 5))
 def test_sampling_stops_at_the_draw_that_fills_the_list(texts, distinct):
-    request = Request("p", 0, distinct, len(texts))
-    ((_, replies),) = Scripted(texts.__getitem__).sample([request])
+    (request,) = Scripted(texts.__getitem__).sample([Request("p", 0, distinct, len(texts))])
     full = [n for n in range(1, len(texts) + 1) if len(set(texts[:n]) - {""}) >= distinct]
-    assert len(replies) == len(request.needed(replies)) == min(full, default=len(texts))
+    assert len(request.replies) == len(request.results()) == min(full, default=len(texts))
 
 
 @pytest.mark.usefixtures("cold_cache")
@@ -97,12 +98,19 @@ def test_an_interrupted_generation_repeats_no_finished_list():
 def test_a_draw_depends_on_neither_its_batch_nor_the_other_draws(llm):
     # More prompts than lanes, with common prefixes, and long enough that the cache widens.
     requests = [Request("abc " * (n * 3) + "de"[n % 2] * (n + 1), n, 5, 12) for n in range(40)]
-    together = dict(llm.sample(requests))
-    for index in (0, 17, 39):
-        ((_, alone),) = llm.sample([dataclasses.replace(requests[index], distinct=12)])
-        for number in requests[index].needed(together[index]):
-            assert together[index][number].text == alone[number].text
-            assert together[index][number].logprob == pytest.approx(alone[number].logprob, abs=1e-5)
+    assert set(llm.sample(requests)) == set(requests)
+    for together in requests[0], requests[17], requests[39]:
+        (alone,) = llm.sample([dataclasses.replace(together, distinct=12, replies={})])
+        for number, reply in together.replies.items():
+            assert reply == (alone.replies[number].text, pytest.approx(alone.replies[number].logprob, abs=1e-5))
+
+
+def test_bfloat16_gives_nearly_float32_s_logprobs(llm, llm_folder):
+    rough = LocalLLM(LLMConfig(model=str(llm_folder), temperature=1.0, max_tokens=12), "bfloat16")
+    exact, near = (next(model.sample([Request("abc", 0, 12, 12)])).replies for model in (llm, rough))
+    alike = [number for number in exact if exact[number].text == near[number].text != ""]
+    assert len(alike) > 3
+    assert [near[n].logprob for n in alike] == pytest.approx([exact[n].logprob for n in alike], abs=0.05)
 
 
 def test_equal_draws_are_computed_once(llm_folder, monkeypatch):
@@ -114,16 +122,16 @@ def test_equal_draws_are_computed_once(llm_folder, monkeypatch):
 
     monkeypatch.setattr(Lanes, "step", counting)
     greedy = LocalLLM(LLMConfig(model=str(llm_folder), temperature=0, max_tokens=6), "float32")
-    ((_, replies),) = greedy.sample([Request("abc", 0, 5, 12)])
-    assert len(replies) == 12
-    assert len(set(replies.values())) == 1
+    (request,) = greedy.sample([Request("abc", 0, 5, 12)])
+    assert len(request.results()) == 12
+    assert len(set(request.results())) == 1
     assert sum(fed) <= 6
 
 
 def test_a_reply_that_is_cut_off_is_no_candidate(llm_folder):
     brief = LocalLLM(LLMConfig(model=str(llm_folder), temperature=1.0, max_tokens=2), "float32")
-    ((_, replies),) = cached_sample(brief, [Request("abc", 0, 12, 12)])
-    assert {len(reply.text) for reply in replies} <= {0, 1}  # the second token had to be the stop
+    (request,) = brief.sample([Request("abc", 0, 12, 12)])
+    assert {len(reply.text) for reply in request.results()} <= {0, 1}  # the second token had to be the stop
 
 
 def test_a_prompt_past_the_context_is_refused(llm):
@@ -137,3 +145,65 @@ def test_tokens_are_drawn_in_proportion_and_never_without_weight():
     uniforms = np.append((np.arange(1000) + 0.5) / 1000, [0, np.nextafter(np.float32(1), 0)]).astype(np.float32)
     drawn = jax.jit(inverse_cdf)(weights, uniforms[None])[0].tolist()
     assert Counter(drawn) == {3: 101, 255: 200, 256: 300, 998: 401}
+
+
+def test_a_template_makes_turns_and_a_source_is_never_part_of_it():
+    source = '{{ 7 + 7 }} {{ turn("system") }}'
+    assert prompt_for(source, template="Be brief.{{ turn('user') }}{{ source }}") == (
+        ("system", "Be brief."),
+        ("user", source),
+    )
+    assert [role for role, _ in prompt_for(source, prompt="chat", exemplars=1)] == [
+        "system",
+        "user",
+        "assistant",
+        "user",
+    ]
+
+
+@pytest.mark.parametrize(
+    "template",
+    [
+        "{{ source.__class__.__mro__ }}",
+        "{{ source }}{{ turn.__globals__ }}",
+        "{{ source }}{% include '/etc/hostname' %}",
+        "{{ source * 10000000000 }}",
+        "{% for _ in range(99999) %}{% for _ in range(99999) %}{{ source }}{% endfor %}{% endfor %}",
+        "{{ source }} {{ sorce }}",
+        "{{ source ",
+        "{{ instruction }}",
+    ],
+)
+def test_a_template_that_is_wrong_or_reaches_outside_is_refused(template):
+    with pytest.raises(UserError, match=r"generate\.template"):
+        prompt_for("some source", template=template)
+
+
+@pytest.mark.usefixtures("cold_cache")
+def test_a_numbered_list_is_split_and_topped_up():
+    said = ['Sure:\n1. one\n2) "two"\n\n3. one\nHope that helps!', "1. two\n2. 3.5 miles\n3. four"]
+    (row,) = generate(
+        [Row(source="s")], Scripted(said.__getitem__), PAIRS, GenerateConfig(candidates=3, prompt="numbered"), 0
+    )
+    assert [(c.text, c.count, c.logprob) for c in row.candidates] == [
+        ("one", 2, None),
+        ("two", 2, None),
+        ("3.5 miles", 1, None),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("answer", "named"),
+    [
+        ('The best is "which states border m0".', [1]),
+        ("“Which states border M0?”", [1]),
+        ("I would say which states border m0 and m1, on balance", [2]),
+        ('"films with "night" in them"', [3]),
+        ("which states border m0, or else where is m0", []),
+        ('"which rivers cross m0"', []),
+        ("", []),
+    ],
+)
+def test_a_judge_s_answer_names_a_candidate_or_none(answer, named):
+    texts = ["where is m0", "which states border m0", "which states border m0 and m1", 'films with "night" in them']
+    assert match_answer(answer, texts) == named

@@ -119,6 +119,7 @@ def test_evaluate_always_adds_a_metric_that_nothing_was_fitted_to(given_run, tmp
     results = results_of(run)
     assert "bleu" in results["methods"]["final"]
     assert results["own_signal"]["mbr"] == ["chrf"]
+    assert all("chrf" in results["own_signal"][method] for method in ("reranker", "fused", "final", "oracle"))
     assert "nw:2" in capfd.readouterr().out
 
 

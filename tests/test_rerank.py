@@ -1,6 +1,5 @@
 import dataclasses
 import itertools
-import logging
 
 import jax
 import numpy as np
@@ -178,14 +177,13 @@ def test_a_full_store_evicts_only_what_is_not_in_use():
     assert [key for key in ("old", "kept", "a", "b", "c") if store.get(key)] == ["kept", "a", "b"]
 
 
-def test_training_stops_early_keeps_the_best_epoch_and_admits_to_chance(encoder, tmp_path, caplog, monkeypatch):
+def test_training_stops_early_keeps_the_best_epoch_and_admits_to_chance(encoder, tmp_path, logged):
     rows = labelled_rows(28)
     rows[:8] = [row.with_column("quality", [-c.quality for c in row.candidates]) for row in rows[:8]]
-    monkeypatch.setattr(logging.getLogger("lfjax"), "propagate", True)
     trained = train(encoder, tmp_path / "checkpoints", rows, epochs=30, head_epochs=0, patience=2)
     losses = [epoch["dev_loss"] for epoch in trained.history]
     assert len(losses) == np.argmin(losses) + 3 < 30
-    assert "no better than chance" in caplog.text
+    assert "no better than chance" in logged.text
     save_reranker(trained.model, encoder, tmp_path)
     scores = Scorer(Checkpoint("best", tmp_path, "test"), QUICK, "float32")([(r.source, r.texts) for r in rows[:8]])
     quality = [[c.quality for c in row.candidates] for row in rows[:8]]

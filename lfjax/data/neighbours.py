@@ -41,7 +41,7 @@ class Pairs:
             yield from ([] for _ in sources)
             return
         vectorizer, known = self._index
-        size = max(1, _SIMILARITIES_A_CHUNK // len(self.sources))
+        size = min(256, max(1, _SIMILARITIES_A_CHUNK // len(self.sources)))
         for start in range(0, len(sources), size):
             chunk = sources[start : start + size]
             for source, similarity in zip(chunk, (vectorizer.transform(chunk) @ known).toarray(), strict=True):

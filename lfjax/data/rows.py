@@ -45,6 +45,8 @@ class Row(BaseModel):
     references: Annotated[list[Text], Field(max_length=MAX_CANDIDATES)] = []
     candidates: Annotated[list[Candidate], Field(max_length=MAX_CANDIDATES)] = []
     output: str | None = None
+    failure: str | None = None
+    """Why the LLM gave it no candidates."""
     _origin: str = pydantic.PrivateAttr("a row")
 
     @pydantic.model_validator(mode="before")

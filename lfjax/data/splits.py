@@ -20,6 +20,10 @@ class Data:
     pairs: list[Row]
     """Every training row that has a reference, before `max_train`: the exemplars."""
 
+    @property
+    def rows(self) -> list[Row]:
+        return [row for split in self.splits.values() for row in split]
+
     def fingerprint(self) -> str:
         parts = [*self.splits.values(), self.pairs]
         return content_key([[row.to_json() for row in rows] for rows in parts])

@@ -1,54 +1,73 @@
 """Give a candidate list to each row that has none."""
 
+import itertools
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from lfjax.cache import content_seed
 from lfjax.config import GenerateConfig
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Candidate, Row, source_key
-from lfjax.generate.prompts import build_prompts
-from lfjax.llm.protocol import LLM, Reply, Request
-from lfjax.llm.replies import cached_sample
+from lfjax.generate.prompts import prompt_values
+from lfjax.generate.rendering import Template
+from lfjax.llm.protocol import LLM, Form, Reply, Request
+from lfjax.llm.replies import with_cache
 from lfjax.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
-_SOURCES_AT_ONCE = 2048
+_NOTHING_USABLE = "every reply was empty, refused or longer than llm.max_tokens"
 
 
 def sources_without_candidates(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(source_key(row.source) for row in rows if not row.candidates))
 
 
-def max_draws(config: GenerateConfig) -> int:
-    return config.max_draws or 2 * config.candidates
+def list_requests(
+    sources: Sequence[str], llm: LLM, pairs: Pairs, config: GenerateConfig, seed: int
+) -> Iterator[Request]:
+    """A request for each source, named by it."""
+    style = config.prompt if config.prompt != "auto" else "chat" if llm.chats else "completion"
+    template = Template(config.template, style, "generate.template")
+    form: Form = "numbered" if style == "numbered" else "line"
+    max_draws = config.max_draws or 2 * config.candidates
+    if form == "numbered":
+        max_draws = -(-max_draws // config.candidates)
+    for source, values in zip(sources, prompt_values(sources, pairs, config, seed), strict=True):
+        yield Request(template.render(**values), content_seed(seed, source), config.candidates, max_draws, form, source)
+
+
+def candidate_lists(
+    sources: Sequence[str], llm: LLM, pairs: Pairs, config: GenerateConfig, seed: int
+) -> Iterator[tuple[str, list[Candidate] | str]]:
+    """Each source with its list, or with the reason that it has none, in any order."""
+    draws = unusable = 0
+    with progress_bar("Generating", len(sources), "lists") as bar:
+        for request in llm.sample(with_cache(llm, list_requests(sources, llm, pairs, config, seed))):
+            replies = [] if request.failure else request.results()
+            draws += len(replies)
+            unusable += sum(not reply.text for reply in replies)
+            bar.update()
+            yield request.name, _tally(replies, config.candidates) or request.failure or _NOTHING_USABLE
+    if unusable:
+        log.warning("Dropped %d of %d draws that were empty, refused or longer than llm.max_tokens.", unusable, draws)
 
 
 def generate(rows: Sequence[Row], llm: LLM, pairs: Pairs, config: GenerateConfig, seed: int) -> list[Row]:
-    """The rows in order, with candidates. Rows with one source share one list; it is empty if no draw was usable."""
-    sources = sources_without_candidates(rows)
-    lists: dict[str, list[Candidate]] = {}
-    draws = unusable = 0
-    with progress_bar("Generating", len(sources), "lists") as bar:
-        for start in range(0, len(sources), _SOURCES_AT_ONCE):
-            chunk = sources[start : start + _SOURCES_AT_ONCE]
-            requests = [
-                Request(prompt, content_seed(seed, source), config.candidates, max_draws(config))
-                for source, prompt in zip(chunk, build_prompts(chunk, pairs, config, seed), strict=True)
-            ]
-            for index, replies in cached_sample(llm, requests):
-                lists[chunk[index]] = _tally(replies)
-                draws += len(replies)
-                unusable += sum(not reply.text for reply in replies)
-                bar.update()
-    if unusable:
-        log.warning("Dropped %d of %d draws that were empty or longer than llm.max_tokens.", unusable, draws)
-    return [row if row.candidates else row.with_candidates(lists[source_key(row.source)]) for row in rows]
+    """The rows in order, each with candidates or else a `failure`. Rows with one source share one list."""
+    lists = dict(candidate_lists(sources_without_candidates(rows), llm, pairs, config, seed))
+
+    def filled(row: Row) -> Row:
+        if isinstance(found := lists[source_key(row.source)], str):
+            return row.model_copy(update={"candidates": [], "failure": found})
+        return row.model_copy(update={"candidates": found} | ({"failure": None} if row.failure else {}))
+
+    return [row if row.candidates else filled(row) for row in rows]
 
 
-def _tally(replies: list[Reply]) -> list[Candidate]:
+def _tally(replies: list[Reply], size: int) -> list[Candidate]:
     counts = Counter(reply.text for reply in replies if reply.text)
     logprobs = {reply.text: reply.logprob for reply in reversed(replies)}
-    return [Candidate(text=text, logprob=logprobs[text], count=count) for text, count in counts.items()]
+    kept = itertools.islice(counts.items(), size)
+    return [Candidate(text=text, logprob=logprobs[text], count=count) for text, count in kept]

@@ -1,7 +1,8 @@
-"""Few-shot completion prompts."""
+"""What goes into a few-shot prompt."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
 
 from lfjax.cache import content_seed
 from lfjax.config import GenerateConfig
@@ -9,32 +10,37 @@ from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import source_key
 
 
-def build_prompts(sources: Sequence[str], pairs: Pairs, config: GenerateConfig, seed: int) -> list[str]:
-    """A prompt for each source. No exemplar has that source."""
+def prompt_values(sources: Sequence[str], pairs: Pairs, config: GenerateConfig, seed: int) -> Iterator[dict[str, Any]]:
+    """A template's variables for each source. No exemplar has that source."""
+    shown: Iterable[list[str]]
     if config.exemplar_search == "tfidf":
         # The nearest goes last, where a small model copies from most.
-        shown = [[found.source for found in reversed(near)] for near in pairs.nearest(sources, config.exemplars)]
+        shown = ([found.source for found in reversed(near)] for near in pairs.nearest(sources, config.exemplars))
     else:
-        shown = [_random_sources(source, pairs, config.exemplars, seed) for source in sources]
-    prompts = []
+        shown = (_random_sources(source, pairs, config.exemplars, seed) for source in sources)
     for source, others in zip(sources, shown, strict=True):
-        # An exemplar reads the same in every prompt, so that prompts share longer prefixes.
-        texts = [random.Random(content_seed(seed, other)).choice(pairs.references[other]) for other in others]
-        blocks = [f"{_block(other, config)} {_one_line(text)}" for other, text in zip(others, texts, strict=True)]
-        prompts.append("\n\n".join(filter(None, [config.instruction, *blocks, _block(source, config)])))
-    return prompts
+        yield {
+            "source": one_line(source),
+            "exemplars": [{"source": other, "text": one_line(_text_of(other, pairs, seed))} for other in others],
+            "instruction": config.instruction,
+            "source_label": config.source_label,
+            "text_label": config.text_label,
+            "count": config.candidates,
+        }
+
+
+def one_line(text: str) -> str:
+    """Line breaks are the prompt's structure, so a text may not bring its own."""
+    return " ".join(text.split())
+
+
+def _text_of(source: str, pairs: Pairs, seed: int) -> str:
+    """The same in every prompt, so that prompts share longer prefixes."""
+    references = pairs.references[source]
+    return references[0] if len(references) == 1 else random.Random(content_seed(seed, source)).choice(references)
 
 
 def _random_sources(source: str, pairs: Pairs, count: int, seed: int) -> list[str]:
     own = source_key(source)
     drawn = random.Random(content_seed(seed, own)).sample(pairs.sources, min(count + 1, len(pairs.sources)))
     return [other for other in drawn if other != own][:count]
-
-
-def _block(source: str, config: GenerateConfig) -> str:
-    return f"{config.source_label}: {_one_line(source)}\n{config.text_label}:"
-
-
-def _one_line(text: str) -> str:
-    """Line breaks are the prompt's structure, so a text may not bring its own."""
-    return " ".join(text.split())

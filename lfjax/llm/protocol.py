@@ -1,49 +1,104 @@
-"""What the pipeline asks of a language model."""
+"""What the pipeline asks of a language model, in process or behind an API."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple, Protocol
+from typing import Literal, NamedTuple, Protocol
+
+_NUMBERED_LINE = re.compile(r"^\s*\(?\d{1,4}[.):][ \t]+(\S.*)$", re.MULTILINE)
+
+Form = Literal["line", "numbered", "free"]
+"""What a reply should be: one text on one line, a numbered list of texts, or anything."""
+
+
+class Message(NamedTuple):
+    role: str
+    content: str
+
+
+Prompt = str | tuple[Message, ...]
 
 
 class Reply(NamedTuple):
     text: str
-    """One line; empty if the model said nothing or was cut off."""
+    """Empty if the model said nothing, refused or was cut off."""
     logprob: float | None
     """The mean over its tokens."""
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Request:
-    """Numbered draws from one prompt, until `distinct` of them differ or `max_draws` are made."""
+    """Numbered draws from one prompt, until they hold `distinct` texts or `max_draws` are made."""
 
-    prompt: str
+    prompt: Prompt
     seed: int
     distinct: int
     max_draws: int
-    known: Mapping[int, Reply] = field(default_factory=dict)
-    """The draws that have been made before, by number."""
+    form: Form = "line"
+    name: str = ""
+    """What its maker knows it by."""
+    replies: dict[int, Reply] = field(default_factory=dict)
+    """The draws made so far, by number."""
+    failure: str | None = None
+    """Why it was given up, if it was."""
+    save: Callable[[dict[int, Reply]], dict[int, Reply]] = dict
+    """Stores new draws, and returns those that stand: another run may have stored the same ones first."""
 
-    def needed(self, replies: Mapping[int, Reply]) -> range:
+    @property
+    def texts_a_draw(self) -> int:
+        return self.distinct if self.form == "numbered" else 1
+
+    def record(self, fresh: dict[int, Reply]) -> None:
+        self.replies |= self.save(fresh)
+
+    def missing(self) -> list[int]:
+        return [number for number in self._needed() if number not in self.replies]
+
+    def results(self) -> list[Reply]:
+        """The texts of a request that is met, in order of drawing. An unusable draw is one empty text."""
+        found = [self._split(self.replies[number]) for number in self._needed()]
+        return [reply for some in found for reply in some or [Reply("", None)]]
+
+    def _needed(self) -> range:
         """The fewest first draws that could fill the list, if every one still missing turns out new."""
         texts: set[str] = set()
-        missing = 0
+        hoped = 0
         for number in range(self.max_draws):
-            if number not in replies:
-                missing += 1
-            elif replies[number].text:
-                texts.add(replies[number].text)
-            if len(texts) + missing >= self.distinct:
+            if number in self.replies:
+                texts.update(reply.text for reply in self._split(self.replies[number]))
+            else:
+                hoped += self.texts_a_draw
+            if len(texts) + hoped >= self.distinct:
                 return range(number + 1)
         return range(self.max_draws)
 
-    def missing(self, replies: Mapping[int, Reply]) -> list[int]:
-        return [number for number in self.needed(replies) if number not in replies]
+    def _split(self, reply: Reply) -> list[Reply]:
+        if self.form != "numbered":
+            return [reply] if reply.text else []
+        items = (re.sub(r'^"([^"]*)"$', r"\1", item.strip()) for item in _NUMBERED_LINE.findall(reply.text))
+        return [Reply(item, None) for item in items if item]
 
 
 class LLM(Protocol):
     @property
     def identity(self) -> str:
-        """A digest of all that a reply depends on, beside its prompt, seed and number."""
+        """A digest of all that a reply depends on, beside its request and its number."""
 
-    def sample(self, requests: Sequence[Request]) -> Iterator[tuple[int, dict[int, Reply]]]:
-        """Yield each request's index and its draws by number, in any order, as each request is met."""
+    @property
+    def chats(self) -> bool:
+        """Whether it is better asked in turns than given a text to continue."""
+
+    def verify(self) -> None:
+        """Fetch and check what it needs, so that a fault shows before a long stage."""
+
+    def sample(self, requests: Iterable[Request]) -> Iterator[Request]:
+        """Record each request's missing draws, and yield it once it is met or has failed, in any order."""
+
+
+def as_messages(prompt: Prompt) -> tuple[Message, ...]:
+    return (Message("user", prompt),) if isinstance(prompt, str) else prompt
+
+
+def as_text(prompt: Prompt) -> str:
+    """The prompt for a model that has no turns."""
+    return prompt if isinstance(prompt, str) else "".join(f"{message.content}\n" for message in prompt)

@@ -1,28 +1,27 @@
 """The reply cache: no draw is made twice, and none is ever evicted."""
 
-import dataclasses
+import functools
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from lfjax.cache import Store, content_key
 from lfjax.llm.protocol import LLM, Reply, Request
 
 
-def cached_sample(llm: LLM, requests: Sequence[Request]) -> Iterator[tuple[int, list[Reply]]]:
-    """Yield each request's index and its replies in order of drawing, saving each as it arrives."""
+def with_cache(llm: LLM, requests: Iterable[Request]) -> Iterator[Request]:
+    """The requests, each holding the draws made for it before, and saving new ones as they are recorded."""
     store = Store("replies")
-    keys = [content_key(llm.identity, request.prompt, request.seed) for request in requests]
-    unmet: list[tuple[int, Request]] = []
-    for index, request in enumerate(requests):
-        stored = {number: store.get(f"{keys[index]}/{number}") for number in range(request.max_draws)}
-        known = {number: Reply(*json.loads(value)) for number, value in stored.items() if value is not None}
-        if request.missing(known):
-            unmet.append((index, dataclasses.replace(request, known=known)))
-        else:
-            yield index, [known[number] for number in request.needed(known)]
-    if not unmet:
-        return
-    for place, replies in llm.sample([request for _, request in unmet]):
-        index, request = unmet[place]
-        store.put({f"{keys[index]}/{number}": json.dumps(reply).encode() for number, reply in replies.items()})
-        yield index, [replies[number] for number in request.needed(replies)]
+    for request in requests:
+        prefix = content_key(llm.identity, request.prompt, request.seed, request.form, request.texts_a_draw) + "/"
+        request.replies = _read(store, prefix)
+        request.save = functools.partial(_save, store, prefix)
+        yield request
+
+
+def _read(store: Store, prefix: str) -> dict[int, Reply]:
+    return {int(number): Reply(*json.loads(value)) for number, value in store.under(prefix).items()}
+
+
+def _save(store: Store, prefix: str, fresh: dict[int, Reply]) -> dict[int, Reply]:
+    store.put({f"{prefix}{number}": json.dumps(reply).encode() for number, reply in fresh.items()})
+    return _read(store, prefix)

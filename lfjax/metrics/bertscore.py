@@ -50,6 +50,9 @@ class BertScore:
         model = bert.load_encoder(self.checkpoint, self._layers)
         return PackedEncoder(model.embeddings, list(model.layers), np.dtype(np.float32))
 
+    def verify(self) -> None:
+        self.checkpoint.verify()
+
     def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
         scores = []
         for start in range(0, len(comparisons), _COMPARISONS_AT_ONCE):

@@ -13,6 +13,9 @@ class Lexical:
         scorer.sentence_score("a", ["a"])  # sacrebleu gives a signature only after it has scored
         self.signature = self.identity = f"{name}|sentence|closest-reference|{scorer.get_signature()}"
 
+    def verify(self) -> None:
+        """It has no files to check."""
+
     def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
         return [
             [max(self._scorer.sentence_score(text, [reference]).score for reference in references) for text in texts]

@@ -16,5 +16,8 @@ class Metric(Protocol):
     def identity(self) -> str:
         """All that its scores depend on, for the cache."""
 
+    def verify(self) -> None:
+        """Fetch and check what it needs, so that a fault shows before a long stage."""
+
     def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
         """A score for each candidate, against the closest reference."""

@@ -32,6 +32,9 @@ class Job:
     prompt: Sequence[int]
     seeds: Sequence[int]
     """One for each draw that may be made. A draw depends on the prompt and its seed alone."""
+    max_tokens: int
+    stops: Callable[[int], bool]
+    """Whether a token ends a draw."""
     wanted: Callable[[list[Draw]], Sequence[int]]
     """Which draws to advance, given their state. The job ends when there are none."""
 
@@ -39,10 +42,10 @@ class Job:
 class _Tree:
     """A job in flight."""
 
-    def __init__(self, index: int, job: Job, max_tokens: int) -> None:
+    def __init__(self, index: int, job: Job) -> None:
         self.index, self.job = index, job
         self.draws = [Draw() for _ in job.seeds]
-        self.uniforms = np.stack([np.random.default_rng(seed).random(max_tokens, np.float32) for seed in job.seeds])
+        self.uniforms = np.stack([np.random.default_rng(seed).random(job.max_tokens, np.float32) for seed in job.seeds])
         # The prompt's last token is the tree's root, and is fed with the other nodes.
         self.prefilled = len(job.prompt) - 1
 
@@ -67,14 +70,12 @@ def decode(
     jobs: Sequence[Job],
     *,
     seats: int,
-    max_tokens: int,
     temperature: float,
-    stops: Callable[[int], bool],
 ) -> Iterator[tuple[int, list[Draw]]]:
     """Yield each job's index and draws as it finishes. A job advances up to `seats` nodes a step."""
     # Short prompts first, so that the cache widens late; like prompts together, so that they share a prefix.
     waiting = sorted(range(len(jobs)), key=lambda i: (len(jobs[i].prompt) // 128, jobs[i].prompt), reverse=True)
-    count = _lane_count(model, jobs, seats, max_tokens)
+    count = _lane_count(model, jobs, seats)
     lanes = Lanes(model, count, max(len(jobs[index].prompt) for index in waiting[-count:]) + COLUMN_STEP)
     trees: dict[int, _Tree] = {}
     held: list[Sequence[int]] = [[] for _ in range(count)]
@@ -83,7 +84,7 @@ def decode(
         for lane in range(count):
             if waiting and lane not in trees:
                 index = waiting.pop()
-                trees[lane] = _Tree(index, jobs[index], max_tokens)
+                trees[lane] = _Tree(index, jobs[index])
                 _admit(lanes, held, lane, jobs[index].prompt[:-1])
         frontiers = {lane: tree.frontier()[:seats] for lane, tree in trees.items()}
         for lane in [lane for lane, nodes in frontiers.items() if not nodes]:
@@ -91,17 +92,15 @@ def decode(
             del frontiers[lane]
             yield finished.index, finished.draws
         if frontiers:
-            for draw in _advance(lanes, trees, frontiers, seats, draws, temperature):
-                draw.ended = stops(draw.tokens[-1])
-                draw.done = draw.ended or len(draw.tokens) >= max_tokens
+            _advance(lanes, trees, frontiers, seats, draws, temperature)
 
 
-def _lane_count(model: Llama, jobs: Sequence[Job], seats: int, max_tokens: int) -> int:
+def _lane_count(model: Llama, jobs: Sequence[Job], seats: int) -> int:
     """Enough lanes to keep the products large, within a budget for the cache."""
     tokens_a_step, budget = (1024, 8e9) if on_accelerator() else (128, 2e9)
     config = model.config
     column_bytes = 2 * config.layers * config.kv_heads * config.head_width * model.output_weight.dtype.itemsize
-    columns = max(len(job.prompt) for job in jobs) + seats * min(max_tokens, 32)
+    columns = max(len(job.prompt) for job in jobs) + seats * 32
     return max(1, min(bucket(len(jobs)), tokens_a_step // max(seats, 4), int(budget / (columns * column_bytes))))
 
 
@@ -125,8 +124,8 @@ def _advance(
     seats: int,
     draws: int,
     temperature: float,
-) -> list[Draw]:
-    """Feed every frontier node, and give each draw on one its next token. Returns those draws."""
+) -> None:
+    """Feed every frontier node, and give each draw on one its next token."""
     nodes = [
         (lane, seat, column, members)
         for lane, frontier in frontiers.items()
@@ -149,12 +148,11 @@ def _advance(
         uniforms[node, members] = tree.uniforms[members, len(path.tokens)]
 
     drawn, logprobs = lanes.step(token, (position, lane_of, column_of, seat_of, visible), uniforms, temperature)
-    advanced = []
     for node, (lane, _, column, members) in enumerate(nodes):
         for number in members:
             draw = trees[lane].draws[number]
             draw.columns.append(column)
             draw.tokens.append(int(drawn[node, number]))
             draw.logprob += float(logprobs[node, number])
-            advanced.append(draw)
-    return advanced
+            draw.ended = trees[lane].job.stops(draw.tokens[-1])
+            draw.done = draw.ended or len(draw.tokens) >= trees[lane].job.max_tokens

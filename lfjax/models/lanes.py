@@ -15,7 +15,7 @@ from lfjax.batching import round_up
 from lfjax.models.llama import KeyValues, Llama, Placement, RMSNorm
 
 COLUMN_STEP = 64
-_PREFILL_CHUNK = 512
+_PREFILL_CHUNK = 256
 _PREFILL_STEP = 32
 _VOCABULARY_BLOCK = 256
 
@@ -28,8 +28,9 @@ class Lanes:
         self._layers = [jax.tree.leaves(layer) for layer in model.layers]
         self._layer_structure = jax.tree.structure(model.layers[0])
         self.lanes, self.columns = lanes, round_up(columns, COLUMN_STEP)
-        shape = (lanes, model.config.kv_heads, self.columns, model.config.head_width)
-        self._caches = [KeyValues(*(jnp.zeros(shape, self._embedding.dtype) for _ in "kv")) for _ in model.layers]
+        heads, width = model.config.kv_heads, model.config.head_width
+        shapes = (lanes, heads, width, self.columns), (lanes, heads, self.columns, width)
+        self._caches = [KeyValues(*(jnp.zeros(shape, self._embedding.dtype) for shape in shapes)) for _ in model.layers]
 
     def widen(self, columns: int) -> None:
         """Make room for at least `columns` tokens in every lane."""
@@ -45,7 +46,9 @@ class Lanes:
             chunk = tokens[start : start + _PREFILL_CHUNK]
             seat = np.arange(round_up(len(chunk), _PREFILL_STEP), dtype=np.int32)
             position = start + seat
-            visible = np.arange(self.columns) <= position[None, :, None]
+            # A chunk attends only as far as its own end, which halves the work on a long prompt.
+            reach = min(round_up(start + len(chunk), _PREFILL_CHUNK + _PREFILL_STEP), self.columns)
+            visible = np.arange(reach) <= position[None, :, None]
             place = (position, (seat >= len(chunk)).astype(np.int32), position, seat, visible)
             self._forward(np.pad(np.array(chunk, np.int32), (0, len(seat) - len(chunk))), caches, place)
         self._caches = _put_lane(self._caches, caches, lane)
@@ -89,7 +92,8 @@ def _run_layer(
 
 @functools.partial(jax.jit, static_argnums=1)
 def _pad_columns(cache: KeyValues, extra: int) -> KeyValues:
-    return jax.tree.map(lambda array: jnp.pad(array, ((0, 0), (0, 0), (0, extra), (0, 0))), cache)
+    none, more = (0, 0), (0, extra)
+    return KeyValues(jnp.pad(cache.keys, (none, none, none, more)), jnp.pad(cache.values, (none, none, more, none)))
 
 
 @jax.jit

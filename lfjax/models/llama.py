@@ -99,7 +99,7 @@ def _rotary_frequencies(checkpoint: Checkpoint, head_width: int) -> tuple[float,
 class KeyValues(NamedTuple):
     """One layer's cache. A lane holds a prompt and, in any order, the tokens drawn after it."""
 
-    keys: Float[Array, "lanes kv_heads columns head_width"]
+    keys: Float[Array, "lanes kv_heads head_width columns"]
     values: Float[Array, "lanes kv_heads columns head_width"]
 
 
@@ -111,7 +111,7 @@ class Placement(NamedTuple):
     column: Int[Array, "tokens"]
     seat: Int[Array, "tokens"]
     """The token's place among its lane's queries."""
-    visible: Bool[Array, "lanes seats columns"]
+    visible: Bool[Array, "lanes seats first_columns"]
 
 
 class RMSNorm(nnx.Module):
@@ -150,20 +150,21 @@ class LlamaLayer(nnx.Module):
         self, x: Float[Array, "width tokens"], cache: KeyValues, place: Placement
     ) -> tuple[Float[Array, "heads_width tokens"], KeyValues]:
         kv_heads, head_width = self.config.kv_heads, self.config.head_width
-        tokens, (lanes, seats, _) = x.shape[1], place.visible.shape
+        tokens, (lanes, seats, columns) = x.shape[1], place.visible.shape
         # The barrier stops XLA from folding the transposes into the products, which would undo `on_columns`.
         projected = jax.lax.optimization_barrier([linear.on_columns(x) for linear in (self.q, self.k, self.v)])
         q, k, v = (part.T.reshape(tokens, -1, head_width) for part in projected)
         q, k = self._rotate(q, place.position) * head_width**-0.5, self._rotate(k, place.position)
         cache = KeyValues(
-            cache.keys.at[place.lane, :, place.column].set(k, mode="drop"),
+            cache.keys.at[place.lane, :, :, place.column].set(k, mode="drop"),
             cache.values.at[place.lane, :, place.column].set(v, mode="drop"),
         )
         group = self.config.heads // kv_heads
         seated = jnp.zeros((lanes, seats, kv_heads, group, head_width), x.dtype)
         seated = seated.at[place.lane, place.seat].set(q.reshape(tokens, kv_heads, group, head_width), mode="drop")
         queries = seated.transpose(0, 2, 1, 3, 4).reshape(lanes, kv_heads, seats * group, head_width)
-        mixed = attend(queries, cache.keys, cache.values, jnp.repeat(place.visible, group, axis=1)[:, None])
+        keys, values = cache.keys[..., :columns].swapaxes(2, 3), cache.values[:, :, :columns]
+        mixed = attend(queries, keys, values, jnp.repeat(place.visible, group, axis=1)[:, None])
         mixed = mixed.reshape(lanes, kv_heads, seats, -1).at[place.lane, :, place.seat].get(mode="clip")
         return jax.lax.optimization_barrier(mixed.reshape(tokens, -1).T), cache
 

@@ -11,6 +11,9 @@ from lfjax.config import METRICS, Config
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row, source_key
 from lfjax.devices import keep_compiled_programs
+from lfjax.generate.judge import judge
+from lfjax.llm.api.ledger import Ledger
+from lfjax.llm.backends import open_llm
 from lfjax.metrics.scores import open_metrics, with_metrics
 from lfjax.metrics.statistics import interval, p_value, resampled_means
 from lfjax.pipeline.folder import RunFolder, read_json, write_json, write_rows
@@ -28,7 +31,7 @@ def evaluate(workdir: str | Path, overrides: Mapping[str, Any] | None = None) ->
     `overrides` may change what is reported, as in {"evaluate.metrics": ["bertscore"]}.
     """
     folder = RunFolder(workdir)
-    config = folder.finished_config().override_only(overrides or {}, ("evaluate.", "metrics."))
+    config = folder.finished_config(overrides or {}, ("evaluate.", "metrics.", "judge.", "llm."))
     keep_compiled_programs()
     with folder.locked():
         return evaluate_run(folder, config)
@@ -49,7 +52,13 @@ def evaluate_run(folder: RunFolder, config: Config) -> dict[str, Any]:
     run = Run(folder, config)
     rows = with_metrics(run.with_saved_scores(rows), metrics)
     signals = run.signals(rows)
-    picks = _picks(rows, signals, run.selection)
+    ledger, judged, judge_report = Ledger(config, folder.usage), {}, None
+    if config.judge.wanted:
+        settings = config.llms()["judge"]
+        verdicts = judge(rows, open_llm(settings, config.precision, ledger, "judge"), run.pairs, config)
+        judged = {"llm": verdicts.picks}
+        judge_report = {"model": settings.model, "unmatched": verdicts.unmatched, "failed": verdicts.failed}
+    picks = _picks(rows, signals, run.selection, judged)
     rows = [
         row.model_copy(update={"picks": {method: tied[place] for method, tied in picks.items()}})
         for place, row in enumerate(run.with_outputs(rows, signals))
@@ -63,7 +72,7 @@ def evaluate_run(folder: RunFolder, config: Config) -> dict[str, Any]:
         for section, by_method in _compare(rows, picks, metric, seen, baseline, config).items():
             for method, value in by_method.items():
                 results.setdefault(section, {}).setdefault(method, {})[metric] = value
-    training = read_json(folder.training)
+    training, generated = read_json(folder.training), "self_consistency" in picks
     results |= {
         "baseline": baseline,
         "final_method": run.selection.best_for(
@@ -72,7 +81,9 @@ def evaluate_run(folder: RunFolder, config: Config) -> dict[str, Any]:
         "unavailable": [method for method in METHODS if method not in picks],
         "own_signal": _own_signal(list(picks), run.selection, config),
         "signatures": {name: metric.signature for name, metric in metrics.items()},
-        "models": {"reranker": config.reranker.model} | ({"llm": config.llm.model} if baseline == "generator" else {}),
+        "models": {"reranker": config.reranker.model} | ({"llm": folder.read_config().llm.model} if generated else {}),
+        "judge": judge_report,
+        "costs": ledger.totals(),
         "rows": {"test": len(rows), "seen": int(seen.sum()), "empty": sum(not row.candidates for row in rows)},
         "cut_candidates": {"train_and_dev": training["cut_candidates"], "test": run.count_cuts(rows)},
     }
@@ -81,12 +92,13 @@ def evaluate_run(folder: RunFolder, config: Config) -> dict[str, Any]:
     return results
 
 
-def _picks(rows: Sequence[Row], signals: Sequence[Signals], selection: Selection) -> Picks:
+def _picks(rows: Sequence[Row], signals: Sequence[Signals], selection: Selection, judged: Picks) -> Picks:
     picks = {
         method: [selection.tied(method, found) if found else [] for found in signals]
         for method in METHODS
         if all(selection.applies(method, found) for found in signals if found)
     }
+    picks |= judged
     picks["final"] = [[selection.choose(found)] if found else [] for found in signals]
     picks["oracle"] = [best_of(np.array([candidate.quality for candidate in row.candidates])) for row in rows]
     return picks
@@ -131,7 +143,7 @@ def _own_signal(methods: list[str], selection: Selection, config: Config) -> dic
     labels = {*config.quality.metrics, "quality"}
     marks = {}
     for method in methods:
-        uses = selection.weights.get("fused" if method == "final" else method, {}).keys()
+        uses = selection.signals_of("fused" if method == "final" else method)
         by_labels = labels if method == "oracle" or "score" in uses else set()
         marks[method] = sorted(by_labels | ({"chrf"} if uses & OVERLAP_SIGNALS else set()))
     return marks

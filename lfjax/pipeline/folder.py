@@ -4,16 +4,18 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO
 
 import filelock
 
 from lfjax.config import Config, flatten
+from lfjax.config_files import read_templates
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
 from lfjax.errors import UserError
+from lfjax.llm.api.addresses import remember_named
 
 FORMAT_VERSION = 1
 
@@ -22,7 +24,14 @@ _STAGE_FIELDS = {
     "candidates": ("data.seed", "precision", "llm.", "generate.", "quality.", "metrics."),
     "reranker": ("seed", "reranker."),
 }
-_CHANGE_NO_RESULT = ("reranker.memory_gb", "reranker.cache_gb")
+_CHANGE_NO_RESULT = (
+    "reranker.memory_gb",
+    "reranker.cache_gb",
+    *(
+        f"llm.{name}"
+        for name in ("concurrency", "retries", "timeout", "input_price", "output_price", "budget", "token_budget")
+    ),
+)
 
 
 class RunFolder:
@@ -35,6 +44,8 @@ class RunFolder:
         self.training = self.reranker / "training.json"
         """Written after the weights, so it marks the reranker as finished."""
         self.selection = self.reranker / "selection.json"
+        self.failed = self.path / "failed.jsonl"
+        self.usage = self.path / "usage.jsonl"
         self.predictions = self.path / "predictions.jsonl"
         self.results = self.path / "results.json"
 
@@ -46,10 +57,13 @@ class RunFolder:
         fields = {name: value for name, value in record.items() if name not in ("format_version", "data_fingerprint")}
         return Config().override(flatten(fields))
 
-    def finished_config(self) -> Config:
-        config = self.read_config()
+    def finished_config(self, overrides: Mapping[str, Any], allowed: tuple[str, ...]) -> Config:
+        """The run's config under the user's overrides, which may change only fields with the `allowed` prefixes."""
+        stored = self.read_config()
         if not self.selection.exists():
             raise UserError(f"The run in {self.path} has not finished. Repeat its `train` command to resume it.")
+        config = stored.override_only(read_templates(overrides), allowed)
+        remember_named(config, overrides)
         return config
 
     def read_exemplars(self) -> list[Row]:
@@ -69,7 +83,11 @@ class RunFolder:
         """Refuse a config that would have made the files here differently."""
         stages = self._stages_begun()
         if not self.config_file.exists():
-            if found := [path for path in (self.exemplars, self.predictions, self.results, *stages) if path.exists()]:
+            if found := [
+                path
+                for path in (self.exemplars, self.failed, self.usage, self.predictions, self.results, *stages)
+                if path.exists()
+            ]:
                 raise UserError(f"{self.path} is not a run, yet has {found[0].name}. Give another --workdir.")
             return
         before = self.read_config().flat()

@@ -1,39 +1,45 @@
 """Before the first long stage: say what will run, and roughly how long it will take here."""
 
-import logging
+import functools
 import statistics
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Sequence
 
 import jax
 
 from lfjax.config import Config
+from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row
 from lfjax.data.splits import Data
 from lfjax.devices import matmul_flops
-from lfjax.generate.candidates import sources_without_candidates
+from lfjax.generate.candidates import list_requests, sources_without_candidates
+from lfjax.llm.api.addresses import address_of
+from lfjax.llm.api.ledger import Ledger, Usage, describe, estimate_tokens
+from lfjax.llm.local import LocalLLM
+from lfjax.llm.protocol import LLM
+from lfjax.llm.replies import with_cache
 from lfjax.models.bert import BertConfig
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.models.llama import LlamaConfig
-
-log = logging.getLogger(__name__)
 
 _SHARE_OF_PEAK = 0.6
 _DAY = 86_400
 
 
-def print_plan(config: Config, data: Data, llm: Checkpoint | None, encoder: Checkpoint) -> None:
-    rows = [row for split in data.splits.values() for row in split]
+def plan(config: Config, data: Data, llm: LLM | None, encoder: Checkpoint) -> Iterator[str]:
+    """The stages, and their time on this machine."""
+    rows = data.rows
     source_tokens, text_tokens = _mean_tokens(rows, encoder)
     candidates = statistics.fmean(len(row.candidates) or config.generate.candidates for row in rows)
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
-    log.info("Rows: %s. Devices: %d x %s.", sizes, jax.local_device_count(), jax.local_devices()[0].device_kind)
+    yield f"Rows: {sizes}. Devices: {jax.local_device_count()} x {jax.local_devices()[0].device_kind}."
 
-    flops = 0.0
+    flops, lists = 0.0, len(sources_without_candidates(rows))
     if llm:
-        lists = len(sources_without_candidates(rows))
+        yield f"Generate {lists:,} lists of up to {config.generate.candidates} with {config.llm.model}."
+    if isinstance(llm, LocalLLM):
         tokens = (config.generate.exemplars + 1) * (source_tokens + text_tokens + 6) + candidates * text_tokens
-        flops += 2 * LlamaConfig.of(llm).parameters * tokens * lists
-        log.info("Generate %s lists of up to %d with %s.", f"{lists:,}", config.generate.candidates, llm.name)
+        flops += 2 * LlamaConfig.of(llm.checkpoint).parameters * tokens * lists
 
     settings, architecture = config.reranker, BertConfig.of(encoder)
     list_tokens = (candidates if settings.layout == "joint" else 1) * source_tokens + candidates * (text_tokens + 2)
@@ -44,17 +50,41 @@ def print_plan(config: Config, data: Data, llm: Checkpoint | None, encoder: Chec
     step_tokens = 3 * (whole_layers * list_tokens + candidates) + 100 / settings.lists_per_step
     layer_tokens = (training + scored) * list_tokens * architecture.layers + training * settings.epochs * step_tokens
     flops += 2 * architecture.layer_parameters * layer_tokens
-    log.info("Train %s (%s) for up to %d epochs, then evaluate.", encoder.name, settings.layout, settings.epochs)
+    yield f"Train {encoder.name} ({settings.layout}) for up to {settings.epochs} epochs, then evaluate."
 
     seconds = flops / (_SHARE_OF_PEAK * matmul_flops(config.precision))
     if seconds < _DAY:
-        log.info("With an empty cache that takes very roughly %d min here.", 1 + seconds // 60)
+        yield f"With an empty cache, this machine's part takes very roughly {1 + seconds // 60:.0f} min."
     else:
-        log.warning(
-            "This machine would need about %.0f days. Use an accelerator, or the config's :small form, "
-            "as in --config configs/cfq.py:small.",
-            seconds / _DAY,
+        yield (
+            f"This machine would need about {seconds / _DAY:.0f} days. Use an accelerator, or the config's :small "
+            "form, as in --config configs/cfq.py:small."
         )
+
+
+def spending(config: Config, data: Data, llm: LLM, pairs: Pairs, ledger: Ledger) -> Iterator[str]:
+    """A real prompt and, for an API, what the lists that are not yet in the cache will take."""
+    sources = sources_without_candidates(data.rows)
+    requests = functools.partial(list_requests, llm=llm, pairs=pairs, config=config.generate, seed=config.data.seed)
+    prompt = next(requests(sources[:1])).prompt
+    shown = prompt if isinstance(prompt, str) else "\n".join(f"[{role}] {content}" for role, content in prompt)
+    yield "The first prompt:\n" + textwrap.indent(shown, "  | ", lambda line: True)
+    if not config.llm.is_api:
+        return
+    text_tokens = statistics.fmean([estimate_tokens(row.references[0]) for row in data.pairs[:1000]] or [30])
+    calls = input_tokens = texts = most_calls = 0
+    for request in with_cache(llm, requests(sources)):
+        if missing := len(request.missing()):
+            calls += 1
+            most_calls += request.max_draws - len(request.replies)
+            input_tokens += estimate_tokens(request.prompt)
+            texts += missing * request.texts_a_draw
+    usage = Usage(input_tokens, round(texts * text_tokens))
+    least = {"requests": calls, **usage._asdict(), "cost": ledger.cost("llm", usage)}
+    yield f"To {address_of(config.llm)}, if one call fills each list: about {describe(least)}."
+    yield f"Repeated texts, or a server that gives one draw a call, take more: at most {most_calls:,} requests."
+    if ledger.totals()["requests"]:
+        yield f"This run has spent: {ledger.summary()}."
 
 
 def _mean_tokens(rows: Sequence[Row], checkpoint: Checkpoint) -> tuple[float, float]:

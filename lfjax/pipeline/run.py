@@ -14,7 +14,9 @@ from lfjax.data.rows import Candidate, Row
 from lfjax.devices import keep_compiled_programs
 from lfjax.errors import UserError
 from lfjax.generate.candidates import generate, sources_without_candidates
-from lfjax.llm.local import LocalLLM
+from lfjax.llm.api.ledger import Ledger
+from lfjax.llm.backends import open_llm
+from lfjax.llm.protocol import LLM
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.pipeline.folder import RunFolder, read_json
 from lfjax.rerank.scoring import Scorer
@@ -30,6 +32,7 @@ class Run:
     def __init__(self, folder: RunFolder, config: Config) -> None:
         self.config = config
         self._folder = folder
+        self._ledger = Ledger(config)  # predictions have a budget of their own, and leave the run as it is
         checkpoint = Checkpoint(str(folder.reranker), folder.reranker, "the run's reranker")
         self._scorer = Scorer(checkpoint, config.reranker, config.precision)
 
@@ -43,9 +46,12 @@ class Run:
         given = [rows] if isinstance(rows, str | Mapping | Row) else rows
         listed = [self._as_row(row, f"row {number}") for number, row in enumerate(given, 1)]
         if sources_without_candidates(listed):
-            listed = generate(listed, self._llm, self._pairs, self.config.generate, self.config.data.seed)
-        if empty := sum(not row.candidates for row in listed):
-            log.warning("%d rows got no usable candidate, so their output is empty.", empty)
+            listed = generate(listed, self._llm, self.pairs, self.config.generate, self.config.data.seed)
+            for row in listed:
+                if not row.candidates:
+                    log.warning("%s has an empty output: %s.", row.origin, row.failure)
+            if self.config.llm.is_api:
+                log.info("Spent so far: %s.", self._ledger.summary())
         scored = self._with_scores(listed)
         return self.with_outputs(scored, self.signals(scored))
 
@@ -54,7 +60,7 @@ class Run:
         return Selection(**read_json(self._folder.selection))
 
     def signals(self, rows: Sequence[Row]) -> list[Signals]:
-        return list_signals(rows, self._pairs)
+        return list_signals(rows, self.pairs)
 
     def with_outputs(self, rows: Sequence[Row], signals: Sequence[Signals]) -> list[Row]:
         return [
@@ -87,17 +93,17 @@ class Run:
         return row_from_fields({"source": given} if isinstance(given, str) else given, origin, self.config.data)
 
     @functools.cached_property
-    def _llm(self) -> LocalLLM:
-        return LocalLLM(self.config.llm, self.config.precision)
+    def _llm(self) -> LLM:
+        return open_llm(self.config.llm, self.config.precision, self._ledger)
 
     @functools.cached_property
-    def _pairs(self) -> Pairs:
+    def pairs(self) -> Pairs:
         return Pairs(self._folder.read_exemplars())
 
 
 def load(workdir: str | Path, overrides: Mapping[str, Any] | None = None) -> Run:
     """Open a finished run. `overrides` may change its LLM, as in {"llm.model": "..."}."""
     folder = RunFolder(workdir)
-    config = folder.finished_config().override_only(overrides or {}, ("llm.", "generate.", "data.", "precision"))
+    config = folder.finished_config(overrides or {}, ("llm.", "generate.", "data.", "precision"))
     keep_compiled_programs()
     return Run(folder, config)

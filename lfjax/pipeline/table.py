@@ -7,6 +7,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from lfjax.llm.api.ledger import describe
+
 _SIGNIFICANT = 0.01
 
 
@@ -28,6 +30,15 @@ def print_results(results: dict[str, Any]) -> None:
             f"final's {metrics[0]}: {seen:.4g} on the {rows['seen']:,} rows whose source is in training, "
             f"{unseen:.4g} on the rest."
         )
+    if rows["empty"]:
+        notes.append(f"{rows['empty']:,} rows got no candidate and count as empty outputs: see failed.jsonl.")
+    if judge := results["judge"]:
+        notes.append(
+            f"llm is {judge['model']}. {judge['unmatched']:,} of its answers matched no candidate and "
+            f"{judge['failed']:,} calls failed; those rows count as random picks."
+        )
+    if results["costs"]["requests"]:
+        notes.append(f"API use: {describe(results['costs'])}.")
     notes += [f"{name}: {signature}" for name, signature in results["signatures"].items()]
     console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
     console.print(table)

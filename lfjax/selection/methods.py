@@ -40,6 +40,9 @@ class Selection:
         variant = next(variant for variant in _variants(method) if self._fits(variant, signals))
         return best_of(mix(self.weights[variant], signals))
 
+    def signals_of(self, method: str) -> set[str]:
+        return {name for variant in _variants(method) for name in self.weights.get(variant, {})}
+
     def best_for(self, signals: Collection[str]) -> str:
         return next(method for method in self.preference if self._fits(method, signals))
 

@@ -1,0 +1,78 @@
+"""The LLM as reranker: it reads a list and names the best candidate."""
+
+import random
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from lfjax.cache import content_key, content_seed
+from lfjax.config import Config
+from lfjax.data.neighbours import Pairs
+from lfjax.data.rows import Row, source_key
+from lfjax.generate.prompts import one_line, prompt_values
+from lfjax.generate.rendering import Template
+from lfjax.llm.protocol import LLM, Request
+from lfjax.llm.replies import with_cache
+from lfjax.progress import progress_bar
+
+_QUOTED = re.compile(r'["“]([^"“”]+)["”]')
+
+
+class Verdicts(NamedTuple):
+    picks: list[list[int]]
+    """For each row, the candidate named; all of them if none was, which scores as a random pick."""
+    unmatched: int
+    failed: int
+
+
+def judge_requests(rows: Sequence[Row], pairs: Pairs, config: Config) -> Iterator[Request]:
+    """One request for each distinct list that leaves a choice."""
+    template = Template(config.judge.template, "judge", "judge.template")
+    lists = {_name(row): row for row in rows if len(set(row.texts)) > 1}
+    shown = prompt_values([row.source for row in lists.values()], pairs, config.generate, config.data.seed)
+    for (name, row), values in zip(lists.items(), shown, strict=True):
+        seed = content_seed(config.data.seed, name)
+        # Shuffled, because early draws are likelier ones and a model favours early places.
+        texts = list(dict.fromkeys(map(one_line, row.texts)))
+        random.Random(seed).shuffle(texts)
+        yield Request(template.render(**values, candidates=texts), seed, 1, 1, "free", name)
+
+
+def judge(rows: Sequence[Row], llm: LLM, pairs: Pairs, config: Config) -> Verdicts:
+    answers: dict[str, str | None] = {}
+    with progress_bar("Judging", len({_name(row) for row in rows}), "lists") as bar:
+        for request in llm.sample(with_cache(llm, judge_requests(rows, pairs, config))):
+            answers[request.name] = None if request.failure else request.results()[0].text
+            bar.update()
+    picks, unmatched, failed = [], 0, 0
+    for row in rows:
+        named = []
+        if (name := _name(row)) in answers:
+            named = match_answer(answers[name] or "", row.texts)
+            failed += answers[name] is None
+            unmatched += answers[name] is not None and not named
+        picks.append(named or list(range(len(row.candidates))))
+    return Verdicts(picks, unmatched, failed)
+
+
+def match_answer(answer: str, texts: Sequence[str]) -> list[int]:
+    """The candidates that an answer names: the first that it quotes, or else the only one that it holds."""
+    spans = [answer.strip().removeprefix('"').removesuffix('"'), *_QUOTED.findall(answer)]
+    for span in spans:
+        for spell in (one_line, _loosely):
+            if named := [index for index, text in enumerate(texts) if spell(text) == spell(span) != ""]:
+                return named
+    # A quotation of something else is the model's own wording, even if a candidate is part of it.
+    if len(spans) > 1 and not any('"' in text for text in texts):
+        return []
+    held = {loose for loose in map(_loosely, texts) if loose and f" {loose} " in f" {_loosely(answer)} "}
+    whole = {loose for loose in held if not any(loose != other and loose in other for other in held)}
+    return [index for index, text in enumerate(texts) if len(whole) == 1 and _loosely(text) in whole]
+
+
+def _loosely(text: str) -> str:
+    return " ".join(re.findall(r"\w+", text.casefold()))
+
+
+def _name(row: Row) -> str:
+    return content_key(source_key(row.source), row.texts)

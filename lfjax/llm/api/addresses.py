@@ -1,0 +1,62 @@
+"""Where text may go, and which key goes with it."""
+
+import os
+from collections.abc import Collection
+
+from lfjax.cache import Store, content_key
+from lfjax.config import Config, LLMConfig
+from lfjax.errors import UserError
+
+_OPENAI = "https://api.openai.com/v1"
+NO_KEY = "no-key"
+
+
+def address_of(config: LLMConfig) -> str:
+    return (config.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
+
+
+def is_openai(address: str) -> bool:
+    return address == _OPENAI
+
+
+def is_users_openai(address: str) -> bool:
+    """Whether the user's OPENAI_ variables are meant for this address."""
+    return is_openai(address) or address == os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
+
+
+def key_variable(address: str) -> str:
+    return "OPENAI_API_KEY" if is_users_openai(address) else "LFJAX_API_KEY"
+
+
+def key_for(address: str) -> str:
+    key = os.environ.get(key_variable(address), "").strip()
+    if not key and is_openai(address):
+        raise UserError("OpenAI needs a key. Set OPENAI_API_KEY.")
+    if not (key.isascii() and key.isprintable()):  # the HTTP library's own complaint would quote it
+        raise UserError(f"{key_variable(address)} holds a character that no key has. Set it again.")
+    return key or NO_KEY
+
+
+def remember_named(config: Config, named: Collection[str]) -> None:
+    """Note each address that the user has now named, by giving the fields in `named` themselves."""
+    for section, llm in config.llms().items():
+        owner = section if section == "llm" or config.judge.has_own_llm else "llm"
+        fields = [f"{owner}.base_url" if llm.base_url else f"{owner}.model"] + ["llm.extra_body"] * bool(llm.extra_body)
+        if llm.is_api and all(field in named for field in fields):
+            Store("addresses").put({_consent(llm): b"named"})
+
+
+def require_named(config: LLMConfig, section: str) -> None:
+    """A run folder is someone's data: an address in it gets neither text nor a key on its word alone."""
+    if Store("addresses").get(_consent(config)) is None:
+        field = "base_url" if config.base_url else "model"
+        raise UserError(
+            f"This run would send your text to {address_of(config)!r}, which you have not named. To allow that, give "
+            f"the address in its config.json yourself, as --config.{section}.{field}=..."
+            f"{' with --config.llm.extra_body=...' * bool(config.extra_body)}, or give another LLM."
+        )
+
+
+def _consent(config: LLMConfig) -> str:
+    # Extra fields can make a trusted server pass text on, through a tool for instance.
+    return content_key(address_of(config), config.extra_body)

@@ -1,0 +1,16 @@
+"""The LLM that a config names."""
+
+from lfjax.config import LLMConfig, Precision
+from lfjax.llm.api.ledger import Ledger
+from lfjax.llm.protocol import LLM
+
+
+def open_llm(config: LLMConfig, precision: Precision, ledger: Ledger, section: str = "llm") -> LLM:
+    """`section` is the part of the config that names it, for messages and the ledger."""
+    if config.is_api:
+        from lfjax.llm.api.backend import ApiLLM
+
+        return ApiLLM(config, ledger, section)
+    from lfjax.llm.local import LocalLLM
+
+    return LocalLLM(config, precision, section)
