@@ -18,7 +18,7 @@ from lfjax.metrics.scores import open_metrics, with_metrics
 from lfjax.metrics.statistics import interval, p_value, resampled_means
 from lfjax.pipeline.folder import RunFolder, read_json, write_json, write_rows
 from lfjax.pipeline.run import Run
-from lfjax.selection.methods import METHODS, Selection, best_of
+from lfjax.selection.methods import FUSED_WITHOUT_LOGPROB, METHODS, Selection, best_of
 from lfjax.selection.signals import OVERLAP_SIGNALS, Signals
 
 Picks = dict[str, list[list[int]]]
@@ -73,11 +73,10 @@ def evaluate_run(folder: RunFolder, config: Config) -> dict[str, Any]:
             for method, value in by_method.items():
                 results.setdefault(section, {}).setdefault(method, {})[metric] = value
     training, generated = read_json(folder.training), "self_consistency" in picks
+    final = run.selection.best_for(set.intersection(*(set(found) for found in signals if found)))
     results |= {
         "baseline": baseline,
-        "final_method": run.selection.best_for(
-            frozenset.intersection(*(frozenset(found) for found in signals if found))
-        ),
+        "final_method": "fused" if final == FUSED_WITHOUT_LOGPROB else final,
         "unavailable": [method for method in METHODS if method not in picks],
         "own_signal": _own_signal(list(picks), run.selection, config),
         "signatures": {name: metric.signature for name, metric in metrics.items()},

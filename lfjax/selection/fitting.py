@@ -40,6 +40,8 @@ def fit_selection(train: Sequence[Example], dev: Sequence[Example]) -> Selection
     default = held_out.get("fused", held_out[FUSED_WITHOUT_LOGPROB])
     gains = {method: quality - default for method, quality in held_out.items() if method != "random"}
     lead = {method: gain.mean() - gain.std() / len(dev) ** 0.5 for method, gain in gains.items()}
+    # The mix without log-probabilities is a fallback, not a rival.
+    lead[FUSED_WITHOUT_LOGPROB] = min(lead[FUSED_WITHOUT_LOGPROB], 0)
     return Selection(
         weights=FIXED | {method: fitter(dev) for method, fitter in fitters.items()},
         preference=sorted(lead, key=lambda method: (-lead[method], method != "fused", method != FUSED_WITHOUT_LOGPROB)),
