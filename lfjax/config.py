@@ -6,12 +6,14 @@ import math
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from lfjax.errors import UserError, suggest
 
 METRICS = ("bleu", "chrf", "bertscore")
 MAX_CANDIDATES = 1024
+_OUR_FIELDS = ("model", "messages", "prompt", "n", "stream", "max_tokens", "max_completion_tokens")
 
 Layout = Literal["shared", "joint"]
 Precision = Literal["auto", "float32", "bfloat16"]
@@ -242,7 +244,7 @@ class Config:
         for name, given in changes.items():
             if name not in known:
                 raise UserError(f"The config has no field {name!r}. {suggest(name, known)}")
-            value = tuple(given) if isinstance(given, list) else given
+            value = tuple(given) if isinstance(given, list) else str(given) if isinstance(given, Path) else given
             section, _, leaf = name.rpartition(".")
             if section:
                 top[section] = dataclasses.replace(top.get(section, getattr(self, section)), **{leaf: value})
@@ -279,23 +281,28 @@ def check_metrics(names: tuple[str, ...], where: str) -> None:
             raise UserError(f"{where}: there is no metric {name!r}. {suggest(name, METRICS)}")
 
 
+def check_address(address: str, where: str) -> None:
+    """The address is not quoted back: what is wrong with it may be a key."""
+    if not re.fullmatch(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#@]*)?", address):
+        raise UserError(
+            f"{where} must look like http://127.0.0.1:8080/v1, with no user, password or query. "
+            "A key goes in LFJAX_API_KEY, or for OPENAI_BASE_URL in OPENAI_API_KEY."
+        )
+
+
 def _check_llm(llm: LLMConfig, section: str, *, priced: bool) -> None:
     if llm.model.strip() in ("", "openai:"):
         raise UserError(f"{section}.model needs a model's name, as in openai:NAME. There is no default API model.")
-    # The address is not quoted back: what is wrong with it may be a key.
-    if llm.base_url and not re.fullmatch(r"https?://(\[[\da-fA-F:]+\]|[\w.-]+)(:\d{1,5})?(/[^\s?#@]*)?", llm.base_url):
-        raise UserError(
-            f"{section}.base_url must look like http://127.0.0.1:8080/v1, with no user, password or query. "
-            "A key goes in LFJAX_API_KEY."
-        )
+    if llm.base_url:
+        check_address(llm.base_url, f"{section}.base_url")
     if priced and None in (llm.input_price, llm.output_price):
         raise UserError(f"llm.budget needs {section}.input_price and {section}.output_price. Or use llm.token_budget.")
     try:
         extra = json.loads(llm.extra_body or "{}")
     except (ValueError, TypeError):
         extra = None
-    if not isinstance(extra, dict) or extra.keys() & {"model", "messages", "prompt", "n", "stream"}:
-        raise UserError("llm.extra_body must be a JSON object that leaves model, messages, prompt, n and stream alone.")
+    if not isinstance(extra, dict) or extra.keys() & set(_OUR_FIELDS):
+        raise UserError(f"llm.extra_body must be a JSON object with none of: {', '.join(_OUR_FIELDS)}.")
 
 
 def _check_fields(section: Any, prefix: str) -> None:
@@ -305,6 +312,10 @@ def _check_fields(section: Any, prefix: str) -> None:
             _check_fields(value, f"{name}.")
         elif get_origin(spec.type) is Literal and value not in get_args(spec.type):
             raise UserError(f"{name} cannot be {value!r}. Choose from: {', '.join(get_args(spec.type))}.")
+        elif spec.type in (str, str | None, bool, tuple[str, ...]):
+            kind = tuple if get_origin(spec.type) is tuple else spec.type
+            if not isinstance(value, kind):
+                raise UserError(f"{name} must be of type {getattr(kind, '__name__', 'str')}, not {value!r}.")
         elif "bounds" in spec.metadata and not (value is None and spec.default is None):
             low, high = spec.metadata["bounds"]
             kinds, noun = (

@@ -94,6 +94,9 @@ def test_a_server_that_ignores_everything_still_fills_the_lists(serve, logged):
         (choice(CHAT, "the te", "content_filter"), ""),
         (choice(CHAT, "No.", refusal="No."), ""),
         (choice(CHAT, "I'm sorry, but I can't assist with that request."), ""),
+        (choice(CHAT, "I cannot fulfill this request."), ""),
+        (choice(CHAT, "Here is the question:"), ""),
+        (choice(CHAT, "Sure!\n\nthe text"), "the text"),
         (choice(CHAT, "  "), ""),
         ({"message": {"content": None}}, ""),
         ({}, ""),
@@ -221,6 +224,23 @@ def test_a_prompt_that_is_too_long_fails_its_row_alone(serve):
     assert all("max_tokens" in body for body in server.bodies)
 
 
+def test_rows_that_are_always_rejected_do_not_block_a_resume(serve):
+    server = serve(lambda body: error(400, "filtered") if source_of(body).endswith("7") else None)
+    assert lists(server.url, 80) == lists(server.url, 80)
+
+
+def test_a_failed_call_loses_none_of_the_row_s_other_draws(serve):
+    server = serve(lambda body: error(400) if len(server.bodies) > 1 else answer(server.fresh(body, n=7)))
+    assert len(lists(server.url, 1)[0].candidates) == 7
+
+
+def test_a_password_in_the_environment_s_address_is_refused_unquoted(serve, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", serve().url.replace("//", f"//me:{KEY}@"))
+    with pytest.raises(UserError, match="OPENAI_BASE_URL must") as caught:
+        lists(None)
+    assert KEY not in str(caught.value)
+
+
 def test_the_cache_is_keyed_on_the_served_model_and_the_settings(serve):
     server = serve(models=[{"id": "model.gguf", "meta": {"size": 1}}])
 
@@ -236,6 +256,8 @@ def test_the_cache_is_keyed_on_the_served_model_and_the_settings(serve):
     assert calls() == 1
     server.models = [{"id": "a"}]
     assert [calls(model="openai:a"), calls(model="openai:unlisted")] == [1, 1]
+    server.models = [{"id": "a:latest"}, {"id": "newly pulled"}]
+    assert calls(model="openai:a") == 0
 
 
 def test_two_runs_at_once_agree_with_each_other_and_with_the_cache(serve):
@@ -300,6 +322,7 @@ def test_a_redirect_is_not_followed(serve):
         ({"llm.model": "openai:"}, "no default"),
         ({"llm.model": "openai:m", "llm.budget": 5}, "input_price"),
         ({"llm.extra_body": "top_k=5"}, "JSON"),
+        ({"llm.extra_body": '{"max_completion_tokens": 9}'}, "none of"),
     ],
 )
 def test_bad_api_settings_are_refused_without_quoting_a_key(settings, message):

@@ -99,6 +99,18 @@ def test_a_few_failed_rows_are_listed_and_more_stop_the_run(serve, config_for, t
     best = sum(max(c["metrics"]["chrf"] for c in row["candidates"]) for row in rest)
     assert results["methods"]["oracle"]["chrf"] == pytest.approx(best / (1 + len(rest)))
 
+    broken.clear()
+    assert lfjax.train(config, run)["rows"]["empty"] == 0
+    assert [row["split"] for row in tiny.read_jsonl(run / "failed.jsonl")] == ["train"]
+
+
+@pytest.mark.parametrize("change", [{"generate.candidates": 1}, {"generate.max_draws": 1}, {"llm.temperature": 0}])
+def test_lists_that_could_teach_nothing_are_not_paid_for(serve, config_for, tmp_path, change):
+    server = serve()
+    with pytest.raises(UserError, match="nothing to rank"):
+        lfjax.train(config_for(server, **change), tmp_path / "run")
+    assert not server.bodies
+
 
 @pytest.mark.parametrize("planted", ["llm.base_url", "openai", "llm.extra_body", "judge.base_url", "generate.template"])
 def test_someone_else_s_run_collects_neither_key_nor_text(serve, given_run, tmp_path, monkeypatch, planted):
@@ -128,6 +140,7 @@ def test_someone_else_s_run_collects_neither_key_nor_text(serve, given_run, tmp_
     assert not server.bodies
     if planted == "llm.base_url":
         assert main([*command, "--config.llm.model=openai:other"]) == 2
+        assert not lfjax.load(run, {"llm.model": "some/hub-name"}).config.llm.is_api
         assert not server.headers_seen
         assert main([*command, f"--config.llm.base_url={server.url}"]) == 0
         assert source_of(server.bodies[0]) == "my text"

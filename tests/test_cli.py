@@ -52,6 +52,18 @@ def test_a_mistake_exits_2_with_one_message_before_any_model_loads(
     assert not captured.out
 
 
+def test_a_config_takes_paths_and_refuses_values_of_another_type():
+    assert lfjax.Config().override({"data.train": Path("a.csv")}).data.train == "a.csv"
+    for name, value in {
+        "data.candidate_columns": "draft",
+        "llm.model": None,
+        "judge.enabled": "no",
+        "seed": "1",
+    }.items():
+        with pytest.raises(lfjax.UserError, match=name):
+            lfjax.Config().override({name: value})
+
+
 def test_overrides_are_typed():
     flags = ["--config.quality.metrics=chrf, bleu", "--config.data.max-train=7", "--config.data.dataset=None"]
     config = lfjax.load_config("cfq").override(parse_overrides([*flags, "--config.generate.instruction=a=b, c"]))

@@ -65,6 +65,16 @@ def test_any_text_survives_a_table_and_then_jsonl(tmp_path_factory, pairs, separ
     assert [(row.source, *row.references) for row in read_rows(folder / "t.jsonl")] == pairs
 
 
+@pytest.mark.parametrize("own", ["Source", "SOURCE", "Reference", "source"])
+def test_a_column_with_one_of_the_schema_s_names_never_displaces_the_named_one(own, tmp_path):
+    (tmp_path / "t.csv").write_text(f"sql,question,{own}\nq,r,web\n")
+    (row,) = read_rows(tmp_path / "t.csv", DataConfig(source_column="sql", reference_column="question"))
+    (tmp_path / "t.jsonl").write_text(row.to_json())
+    (again,) = read_rows(tmp_path / "t.jsonl")
+    assert (again.source, again.references) == ("q", ["r"])
+    assert "web" in again.to_json()
+
+
 def test_named_columns_become_source_reference_and_candidates(tmp_path):
     (tmp_path / "t.csv").write_text("SQL,Gold Text,a,b,source\nq,r,x,,web\n")
     columns = DataConfig(source_column="sql", reference_column="gold_text", candidate_columns=("A", "B"))

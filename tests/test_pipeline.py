@@ -108,6 +108,16 @@ def test_a_folder_with_someone_else_s_files_is_left_alone(given_config, tmp_path
     assert (tmp_path / name).read_text() == "{}"
 
 
+@pytest.mark.parametrize("name", ["results.json", "predictions.jsonl", "usage.jsonl", ".lock", ".results.json.partial"])
+def test_a_link_in_a_run_overwrites_nothing_outside_it(given_run, tmp_path, name):
+    run, mine = shutil.copytree(given_run, tmp_path / "run"), tmp_path / "mine"
+    mine.write_text("precious")
+    (run / name).unlink(missing_ok=True)
+    (run / name).symlink_to(mine)
+    main(["evaluate", "--workdir", str(run)])
+    assert mine.read_text() == "precious"
+
+
 def test_two_commands_cannot_share_a_folder(given_config, tmp_path):
     with RunFolder(tmp_path).locked(), pytest.raises(UserError, match="Another command"):
         lfjax.train(given_config, tmp_path)

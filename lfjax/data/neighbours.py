@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from lfjax.data.rows import Row, source_key
+from lfjax.data.rows import Row, one_line
 
 _SIMILARITIES_A_CHUNK = 2_000_000
 
@@ -23,7 +23,7 @@ class Pairs:
     def __init__(self, rows: Sequence[Row]) -> None:
         references: dict[str, list[str]] = defaultdict(list)
         for row in rows:
-            references[source_key(row.source)] += row.references
+            references[one_line(row.source)] += row.references
         # Sorted, so that the order of a file's rows changes no prompt.
         self.references = {source: sorted(references[source]) for source in sorted(references)}
         self.sources = list(self.references)
@@ -49,4 +49,4 @@ class Pairs:
                 close = np.flatnonzero(similarity >= np.partition(similarity, rank)[rank])
                 best = close[np.argsort(-similarity[close], kind="stable")][: count + 1]
                 found = [Neighbour(self.sources[index], float(similarity[index])) for index in best]
-                yield [neighbour for neighbour in found if neighbour.source != source_key(source)][:count]
+                yield [neighbour for neighbour in found if neighbour.source != one_line(source)][:count]

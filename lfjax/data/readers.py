@@ -121,7 +121,7 @@ def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict
     renamed = {name: record[present[column]] for column, name in wanted.items() if column in present}
     taken = {present[column] for column in wanted if column in present}
     # A column of the user's own that bears one of the schema's names keeps its content under another.
-    fields = {f"original_{k}" if k in renamed else k: v for k, v in record.items() if k not in taken} | renamed
+    fields = {f"original_{k}" if _fold(k) in renamed else k: v for k, v in record.items() if k not in taken} | renamed
     if "source" not in fields:
         raise UserError(
             f"{origin}: no field {columns.source_column!r} among {', '.join(record) or 'none'}. "

@@ -105,6 +105,7 @@ def make_row(fields: Any, origin: str) -> Row:
     return row
 
 
-def source_key(source: str) -> str:
-    """Sources that differ only in white space are the same source."""
-    return " ".join(source.split())
+def one_line(text: str) -> str:
+    """The text with single spaces. Sources that are equal in this form are the same source, and a prompt shows
+    this form because line breaks are its structure."""
+    return " ".join(text.split())

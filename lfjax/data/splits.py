@@ -8,7 +8,7 @@ from lfjax.cache import content_key
 from lfjax.config import DataConfig
 from lfjax.data.public import load_public
 from lfjax.data.readers import field_of, read_rows
-from lfjax.data.rows import Row, source_key
+from lfjax.data.rows import Row, one_line
 from lfjax.errors import UserError
 
 SPLITS = ("train", "dev", "test")
@@ -85,7 +85,7 @@ def _carve(splits: dict[str, list[Row]], config: DataConfig) -> dict[str, list[R
 
 def _groups(rows: list[Row], column: str | None) -> list[str]:
     """A name for each row, shared by all rows that a source or a value of `column` links."""
-    sources = [source_key(row.source) for row in rows]
+    sources = [one_line(row.source) for row in rows]
     if column is None:
         return sources
     from scipy.cluster.hierarchy import DisjointSet
@@ -104,7 +104,7 @@ def _groups(rows: list[Row], column: str | None) -> list[str]:
 def _sample_sources(rows: list[Row], size: int | None, seed: int) -> list[Row]:
     if size is None:
         return rows
-    sources = sorted({source_key(row.source) for row in rows})
+    sources = sorted({one_line(row.source) for row in rows})
     random.Random(seed).shuffle(sources)
     kept = set(sources[:size])
-    return [row for row in rows if source_key(row.source) in kept]
+    return [row for row in rows if one_line(row.source) in kept]

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 from lfjax.cache import content_seed
 from lfjax.config import GenerateConfig
 from lfjax.data.neighbours import Pairs
-from lfjax.data.rows import Candidate, Row, source_key
+from lfjax.data.rows import Candidate, Row, one_line
 from lfjax.generate.prompts import prompt_values
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Form, Reply, Request
@@ -21,7 +21,7 @@ _NOTHING_USABLE = "every reply was empty, refused or longer than llm.max_tokens"
 
 
 def sources_without_candidates(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(source_key(row.source) for row in rows if not row.candidates))
+    return list(dict.fromkeys(one_line(row.source) for row in rows if not row.candidates))
 
 
 def list_requests(
@@ -42,14 +42,17 @@ def candidate_lists(
     sources: Sequence[str], llm: LLM, pairs: Pairs, config: GenerateConfig, seed: int
 ) -> Iterator[tuple[str, list[Candidate] | str]]:
     """Each source with its list, or with the reason that it has none, in any order."""
-    draws = unusable = 0
+    draws = unusable = short = 0
     with progress_bar("Generating", len(sources), "lists") as bar:
         for request in llm.sample(with_cache(llm, list_requests(sources, llm, pairs, config, seed))):
-            replies = [] if request.failure else request.results()
+            replies = request.results()
+            short += bool(request.failure and any(reply.text for reply in replies))
             draws += len(replies)
             unusable += sum(not reply.text for reply in replies)
             bar.update()
             yield request.name, _tally(replies, config.candidates) or request.failure or _NOTHING_USABLE
+    if short:
+        log.warning("%d lists are short, because a call for more draws failed.", short)
     if unusable:
         log.warning("Dropped %d of %d draws that were empty, refused or longer than llm.max_tokens.", unusable, draws)
 
@@ -59,7 +62,7 @@ def generate(rows: Sequence[Row], llm: LLM, pairs: Pairs, config: GenerateConfig
     lists = dict(candidate_lists(sources_without_candidates(rows), llm, pairs, config, seed))
 
     def filled(row: Row) -> Row:
-        if isinstance(found := lists[source_key(row.source)], str):
+        if isinstance(found := lists[one_line(row.source)], str):
             return row.model_copy(update={"candidates": [], "failure": found})
         return row.model_copy(update={"candidates": found} | ({"failure": None} if row.failure else {}))
 

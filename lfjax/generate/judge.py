@@ -8,8 +8,8 @@ from typing import NamedTuple
 from lfjax.cache import content_key, content_seed
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
-from lfjax.data.rows import Row, source_key
-from lfjax.generate.prompts import one_line, prompt_values
+from lfjax.data.rows import Row, one_line
+from lfjax.generate.prompts import prompt_values
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Request
 from lfjax.llm.replies import with_cache
@@ -75,4 +75,4 @@ def _loosely(text: str) -> str:
 
 
 def _name(row: Row) -> str:
-    return content_key(source_key(row.source), row.texts)
+    return content_key(one_line(row.source), row.texts)

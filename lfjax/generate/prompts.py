@@ -7,7 +7,7 @@ from typing import Any
 from lfjax.cache import content_seed
 from lfjax.config import GenerateConfig
 from lfjax.data.neighbours import Pairs
-from lfjax.data.rows import source_key
+from lfjax.data.rows import one_line
 
 
 def prompt_values(sources: Sequence[str], pairs: Pairs, config: GenerateConfig, seed: int) -> Iterator[dict[str, Any]]:
@@ -29,11 +29,6 @@ def prompt_values(sources: Sequence[str], pairs: Pairs, config: GenerateConfig, 
         }
 
 
-def one_line(text: str) -> str:
-    """Line breaks are the prompt's structure, so a text may not bring its own."""
-    return " ".join(text.split())
-
-
 def _text_of(source: str, pairs: Pairs, seed: int) -> str:
     """The same in every prompt, so that prompts share longer prefixes."""
     references = pairs.references[source]
@@ -41,6 +36,6 @@ def _text_of(source: str, pairs: Pairs, seed: int) -> str:
 
 
 def _random_sources(source: str, pairs: Pairs, count: int, seed: int) -> list[str]:
-    own = source_key(source)
+    own = one_line(source)
     drawn = random.Random(content_seed(seed, own)).sample(pairs.sources, min(count + 1, len(pairs.sources)))
     return [other for other in drawn if other != own][:count]

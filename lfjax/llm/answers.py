@@ -9,9 +9,12 @@ _REASONING_START = re.compile(r"<(?:think|thinking|reasoning)>|\[THINK\]")
 # Narrow on purpose: "Sorry, I can't find that flight" may be just the text that the user wants.
 _REFUSAL = re.compile(
     r"^(?:(?:I['’]m |I am )?sorry,? (?:but )?)?I(?: can['’]?t| cannot| won['’]t|['’]m unable to| am unable to) "  # noqa: RUF001
-    r"(?:help|assist|comply)(?: you)? with (?:that|this)(?: request)?(?:[.!]|$)",
+    r"(?:(?:help|assist)(?: you)? with|comply with|provide|fulfil+) (?:that|this|your)(?: request| query| task)?"
+    r"(?:[.!]|$)",
     re.IGNORECASE,
 )
+_LEAD_IN = re.compile(r"(?:sure|certainly|of course|okay)[!.,]?|.*:", re.IGNORECASE)
+_PROMISE = re.compile(r"\bhere(?: is| are|.s)\b.*:$", re.IGNORECASE)
 
 
 def shows_reasoning(said: str) -> bool:
@@ -30,5 +33,6 @@ def usable_text(said: str, form: Form, *, chat: bool, ended: bool) -> str:
     if form != "line":
         return answer
     lines = [line.strip() for line in answer.split("\n") if line.strip() and not line.lstrip().startswith("```")]
-    # Skip a lead-in, such as "Here is the question:".
-    return "".join(lines[1:2] if len(lines) > 1 and lines[0].endswith(":") else lines[:1])
+    while len(lines) > 1 and _LEAD_IN.fullmatch(lines[0]):
+        del lines[0]
+    return "" if not lines or _PROMISE.search(lines[0]) else lines[0]

@@ -55,8 +55,8 @@ class Request:
         return [number for number in self._needed() if number not in self.replies]
 
     def results(self) -> list[Reply]:
-        """The texts of a request that is met, in order of drawing. An unusable draw is one empty text."""
-        found = [self._split(self.replies[number]) for number in self._needed()]
+        """The texts drawn, in order of drawing. An unusable draw is one empty text."""
+        found = [self._split(self.replies[number]) for number in self._needed() if number in self.replies]
         return [reply for some in found for reply in some or [Reply("", None)]]
 
     def _needed(self) -> range:

@@ -9,7 +9,7 @@ import numpy as np
 
 from lfjax.config import METRICS, Config
 from lfjax.data.readers import read_rows
-from lfjax.data.rows import Row, source_key
+from lfjax.data.rows import Row, one_line
 from lfjax.devices import keep_compiled_programs
 from lfjax.generate.judge import judge
 from lfjax.llm.api.ledger import Ledger
@@ -63,8 +63,8 @@ def evaluate_run(folder: RunFolder, config: Config) -> dict[str, Any]:
         row.model_copy(update={"picks": {method: tied[place] for method, tied in picks.items()}})
         for place, row in enumerate(run.with_outputs(rows, signals))
     ]
-    trained_on = {source_key(row.source) for row in [*folder.read_exemplars(), *read_rows(folder.candidates("train"))]}
-    seen = np.array([source_key(row.source) in trained_on for row in rows])
+    trained_on = {one_line(row.source) for row in [*folder.read_exemplars(), *read_rows(folder.candidates("train"))]}
+    seen = np.array([one_line(row.source) in trained_on for row in rows])
     baseline = "generator" if "generator" in picks else "random"
 
     results: dict[str, Any] = {}
@@ -119,7 +119,7 @@ def _compare(
             for place, column in columns.items()
         ]
     )
-    clusters = [source_key(rows[place].source) for place in places]
+    clusters = [one_line(rows[place].source) for place in places]
     resampled = resampled_means(scores, clusters, config.evaluate.resamples, config.data.seed)
     means, base = scores.mean(0), list(picks).index(baseline)
     sections = {

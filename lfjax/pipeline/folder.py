@@ -37,6 +37,7 @@ _CHANGE_NO_RESULT = (
 class RunFolder:
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path).expanduser()
+        self._lock = self.path / ".lock"
         self.config_file = self.path / "config.json"
         self.exemplars = self.path / "exemplars.jsonl"
         self.reranker = self.path / "reranker"
@@ -62,7 +63,11 @@ class RunFolder:
         stored = self.read_config()
         if not self.selection.exists():
             raise UserError(f"The run in {self.path} has not finished. Repeat its `train` command to resume it.")
-        config = stored.override_only(read_templates(overrides), allowed)
+        # A hub name or folder with no address beside it runs in process, whatever server the run used.
+        in_process = not str(overrides.get("llm.model", "openai:")).startswith("openai:")
+        config = stored.override_only(
+            ({"llm.base_url": None} if in_process else {}) | read_templates(overrides), allowed
+        )
         remember_named(config, overrides)
         return config
 
@@ -72,8 +77,17 @@ class RunFolder:
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
+        written = [path for path in vars(self).values() if path != self.path]
+        for path in [
+            *written,
+            *self.path.glob("candidates"),
+            *self.path.glob("candidates/*"),
+            *self.path.glob("reranker/*"),
+        ]:
+            if path.is_symlink():  # someone else's run must not write outside itself
+                raise UserError(f"{path} is a link, and lfjax writes through none. Put a copy in its place.")
         try:
-            held = filelock.FileLock(self.path / ".lock", timeout=0).acquire()
+            held = filelock.FileLock(self._lock, timeout=0).acquire()
         except filelock.Timeout:
             raise UserError(f"Another command is working in {self.path}. Wait, or give another --workdir.") from None
         with held:
@@ -139,8 +153,9 @@ def replacing(path: Path) -> Iterator[TextIO]:
     path = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{path.name}.partial")
+    partial.unlink(missing_ok=True)
     try:
-        with partial.open("w", encoding="utf-8") as file:
+        with partial.open("x", encoding="utf-8") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())

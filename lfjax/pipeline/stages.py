@@ -44,7 +44,9 @@ class Stages:
         self._pairs, self._ledger = Pairs(data.pairs), Ledger(config, folder.usage)
         self._listed = all(folder.candidates(split).exists() for split in SPLITS)
         self._encoder = find_checkpoint(config.reranker.model, "reranker.model", bert.MODEL_TYPES)
-        generates = not self._listed and sources_without_candidates(data.rows)
+        generates = has_test_rows_to_retry(config, folder) if self._listed else sources_without_candidates(data.rows)
+        if generates and not any(row.candidates for row in data.splits["dev"]):
+            _require_variety(config)
         self._llm = open_llm(config.llm, config.precision, self._ledger) if generates else None
         judge = config.llms()["judge"]
         self._judge = open_llm(judge, config.precision, self._ledger, "judge") if config.judge.wanted else None
@@ -73,6 +75,7 @@ class Stages:
 
     def make_lists(self) -> None:
         if self._listed:
+            self._retry_test_rows()
             return
         config, data, rows = self._config, self._data, self._data.rows
         if self._llm:
@@ -93,7 +96,7 @@ class Stages:
     def fit_reranker(self) -> None:
         config, folder, settings = self._config, self._folder, self._config.reranker
         train_rows, dev_rows = (list(read_rows(folder.candidates(split))) for split in ("train", "dev"))
-        lists, dev = merge_repeats(train_rows) + self._neighbour_lists(train_rows), merge_repeats(dev_rows)
+        lists, dev = merge_repeats(train_rows) + self._neighbour_lists(), merge_repeats(dev_rows)
         cuts = make_layouts(self._encoder, settings).count_cuts([(row.source, row.texts) for row in lists + dev])
         if cuts:
             log.warning("%d training and dev candidates are too long for the reranker beside their source: cut.", cuts)
@@ -104,14 +107,30 @@ class Stages:
         best = best_epoch(trained.history)["epoch"]
         write_json(folder.training, {"best_epoch": best, "cut_candidates": cuts, "history": trained.history})
 
-    def _neighbour_lists(self, train_rows: list[Row]) -> list[Row]:
-        # A metric's verdict on a neighbour would not be on the scale of the user's own ratings.
-        given = self._data.splits["train"]
-        unrated = [row for row, original in zip(train_rows, given, strict=True) if not original.has_quality]
-        lists = neighbour_lists(unrated, self._pairs, self._config.reranker.neighbour_lists, self._config.data.seed)
-        # The training lists come first to set the scale; their scores are in the cache.
-        cleared = [row.with_column("quality", [None] * len(row.candidates)) for row in unrated if lists]
-        return label({"train": cleared, "neighbours": lists}, self._labellers)["neighbours"]
+    def _neighbour_lists(self) -> list[Row]:
+        config = self._config
+        lists = neighbour_lists(
+            self._unrated_training(), self._pairs, config.reranker.neighbour_lists, config.data.seed
+        )
+        return self._label_on_training_scale(lists) if lists else []
+
+    def _unrated_training(self) -> list[Row]:
+        """The training lists that metrics labelled. A user's own ratings are on another scale."""
+        listed = zip(read_rows(self._folder.candidates("train")), self._data.splits["train"], strict=True)
+        return [row for row, given in listed if not given.has_quality]
+
+    def _label_on_training_scale(self, rows: list[Row]) -> list[Row]:
+        # The training lists set the scale again; their scores are in the cache.
+        cleared = [row.with_column("quality", [None] * len(row.candidates)) for row in self._unrated_training()]
+        return label({"train": cleared, "others": rows}, self._labellers)["others"]
+
+    def _retry_test_rows(self) -> None:
+        if self._llm:
+            config, folder = self._config, self._folder
+            splits = {split: list(read_rows(folder.candidates(split))) for split in SPLITS}
+            splits["test"] = generate(splits["test"], self._llm, self._pairs, config.generate, config.data.seed)
+            write_rows(folder.candidates("test"), self._label_on_training_scale(splits["test"]))
+            self._account_for_failures(splits)
 
     def _account_for_failures(self, splits: dict[str, list[Row]]) -> None:
         path = self._folder.failed
@@ -129,9 +148,29 @@ class Stages:
         if too_many or any(len(failed[split]) == len(splits[split]) for split in SPLITS):
             raise UserError(
                 f"{report} That is too many to leave out. Every reply is saved, and the same command repeats only "
-                "the calls that failed. For unusable replies, raise generate.max_draws or llm.max_tokens."
+                "the calls that failed. For unusable replies raise generate.max_draws; another llm.max_tokens would "
+                "repeat every call."
             )
         log.warning("%s Training leaves them out, and a test row counts as an empty output.", report)
+
+
+def has_test_rows_to_retry(config: Config, folder: RunFolder) -> bool:
+    """An outage must not leave test rows empty for good. Training rows stay as the reranker saw them."""
+    return (
+        config.llm.is_api
+        and folder.failed.exists()
+        and not all(row.candidates for row in read_rows(folder.candidates("test")))
+    )
+
+
+def _require_variety(config: Config) -> None:
+    settings = config.generate
+    one_text = settings.prompt != "numbered" and (settings.max_draws == 1 or config.llm.temperature == 0)
+    if settings.candidates == 1 or one_text:
+        raise UserError(
+            "Lists of one candidate leave nothing to rank. generate.candidates and generate.max_draws must be above 1, "
+            "and llm.temperature above 0."
+        )
 
 
 def fit_selectors(config: Config, folder: RunFolder) -> None:

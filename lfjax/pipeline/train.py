@@ -11,7 +11,7 @@ from lfjax.devices import keep_compiled_programs
 from lfjax.llm.api.addresses import remember_named
 from lfjax.pipeline.evaluate import evaluate_run
 from lfjax.pipeline.folder import RunFolder
-from lfjax.pipeline.stages import Stages, fit_selectors
+from lfjax.pipeline.stages import Stages, fit_selectors, has_test_rows_to_retry
 
 
 def train(config: Config, workdir: str | Path) -> dict[str, Any]:
@@ -21,11 +21,12 @@ def train(config: Config, workdir: str | Path) -> dict[str, Any]:
     keep_compiled_programs()
     with folder.locked():
         folder.begin(config, data.fingerprint())
-        if not folder.training.exists():
+        if not folder.training.exists() or has_test_rows_to_retry(config, folder):
             stages = Stages(config, data, folder)
             stages.announce()
             stages.make_lists()
-            stages.fit_reranker()
+            if not folder.training.exists():
+                stages.fit_reranker()
         shutil.rmtree(folder.checkpoints, ignore_errors=True)
         if not folder.selection.exists():
             fit_selectors(config, folder)

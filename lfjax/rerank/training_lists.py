@@ -7,7 +7,7 @@ import numpy as np
 
 from lfjax.cache import content_seed
 from lfjax.data.neighbours import Pairs
-from lfjax.data.rows import Candidate, Row, source_key
+from lfjax.data.rows import Candidate, Row, one_line
 
 _NEIGHBOURS_A_LIST = 7
 
@@ -15,7 +15,7 @@ _NEIGHBOURS_A_LIST = 7
 def neighbour_lists(rows: Sequence[Row], pairs: Pairs, count: int, seed: int) -> list[Row]:
     """Unlabelled lists that set a source's reference against fluent texts that mean something else: the
     references of the most similar sources. They cost no call to an LLM."""
-    sources = list(dict.fromkeys(source_key(row.source) for row in rows if row.references))
+    sources = list(dict.fromkeys(one_line(row.source) for row in rows if row.references))
     lists = []
     for source, near in zip(sources, pairs.nearest(sources, count * _NEIGHBOURS_A_LIST), strict=True):
         pick, references = random.Random(content_seed(seed, source)).choice, pairs.references[source]
@@ -31,7 +31,7 @@ def merge_repeats(rows: Sequence[Row]) -> list[Row]:
     repeats: dict[tuple[str, ...], list[Row]] = {}
     for row in rows:
         if row.candidates:
-            repeats.setdefault((source_key(row.source), *row.texts), []).append(row)
+            repeats.setdefault((one_line(row.source), *row.texts), []).append(row)
     return [alike[0] if len(alike) == 1 else _mean_quality(alike) for alike in repeats.values()]
 
 

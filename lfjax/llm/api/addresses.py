@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 
 from lfjax.cache import Store, content_key
-from lfjax.config import Config, LLMConfig
+from lfjax.config import Config, LLMConfig, check_address
 from lfjax.errors import UserError
 
 _OPENAI = "https://api.openai.com/v1"
@@ -12,7 +12,9 @@ NO_KEY = "no-key"
 
 
 def address_of(config: LLMConfig) -> str:
-    return (config.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI).rstrip("/")
+    address = config.base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI
+    check_address(address, "OPENAI_BASE_URL")  # a config has checked its own
+    return address.rstrip("/")
 
 
 def is_openai(address: str) -> bool:

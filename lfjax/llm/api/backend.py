@@ -39,6 +39,7 @@ class ApiLLM:
         self._config, self._ledger, self._section = config, ledger, section
         self._dialect = Dialect(config)
         self._has_answered = False
+        self._is_known_to_work = False
         self._failures = 0
 
     @functools.cached_property
@@ -67,6 +68,7 @@ class ApiLLM:
                     if not ready:
                         if (request := next(waiting, None)) is None:
                             break
+                        self._is_known_to_work |= bool(request.replies)
                         if not request.missing():
                             yield request
                             continue
@@ -98,11 +100,11 @@ class ApiLLM:
         """llama-server answers to any name, so the name alone would not tell its models apart."""
         name = self._config.model.removeprefix("openai:")
         listed = [] if is_openai(address_of(self._config)) else self._connection.models()
-        served = listed[0] if len(listed) == 1 else next((model for model in listed if model.get("id") == name), {})
-        meta = served.get("meta") or {}
-        # Only llama-server is known to ignore the name; a gateway may list one model and serve others.
-        asked = None if meta else name
-        return asked, served.get("id"), served.get("root"), meta.get("n_params"), meta.get("size")
+        named = [model for model in listed if model.get("id") in (name, f"{name}:latest")]  # Ollama adds the tag
+        served = named[0] if named else listed[0] if len(listed) == 1 else {}
+        if meta := served.get("meta"):
+            return served.get("id"), meta.get("n_params"), meta.get("size")
+        return name, None if named else served.get("id"), served.get("root")
 
     def _next_call(self, request: Request, flying: Iterable[_Call]) -> _Call | None:
         taken = {number for call in flying if call.request is request for number in call.numbers}
@@ -146,24 +148,23 @@ class ApiLLM:
             ran_out = not reply.text and choice.get("finish_reason") == "length"
             if ran_out and (hidden_reasoning or reasoned(choice)) and self._dialect.make_room_to_reason(body):
                 continue
-            if reply.text and reply.logprob is None and "logprobs" in body:
+            if reply.text and reply.logprob is None and body.get("logprobs"):
                 self._dialect.tell("logprobs", "ignores")
             if "stop" in body and "\n" in said_in(choice):
                 self._dialect.tell("stop", "ignores")
             replies.append(reply)
-        # llama-server counts only the first choice's tokens, and some servers count none.
         written = sum(estimate_tokens(said_in(choice)) for choice in choices)
-        output_tokens = counted.get("completion_tokens") or written
+        output_tokens = counted.get("completion_tokens") or written  # some servers count nothing
         return replies, Usage(counted.get("prompt_tokens") or estimate_tokens(request.prompt), output_tokens)
 
     def _land(self, future: Future[Any], call: _Call) -> Request:
         try:
             self._save(call, *future.result())
-            self._has_answered, self._failures = True, 0
+            self._has_answered, self._is_known_to_work, self._failures = True, True, 0
         except CallFailed as error:
             call.request.failure = str(error)
-            # Once the server has answered, a rejection is about its row: too long, perhaps.
-            self._failures += not (self._has_answered and isinstance(error, Rejected))
+            # Once the server has answered, now or in an earlier run, a rejection is about its row alone.
+            self._failures += not (self._is_known_to_work and isinstance(error, Rejected))
             if self._failures >= (_FAILURES_LATER if self._has_answered else _FAILURES_AT_FIRST):
                 raise UserError(
                     f"{self._failures} calls in a row to {self._connection.address} failed, the last with: {error}. "
