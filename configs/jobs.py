@@ -14,5 +14,11 @@ def get_config(form: str = "") -> Config:
         form,
         task,
         full={},
-        small={"data.max_train": 100, "data.max_dev": 40, "data.max_test": 80, "generate.exemplars": 4},
+        small={
+            "data.max_train": 100,
+            "data.max_dev": 40,
+            "data.max_test": 80,
+            "generate.exemplars": 4,
+            "parser.epochs": 10,
+        },
     )

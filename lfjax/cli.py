@@ -1,6 +1,7 @@
 """The command line. Heavy modules are imported by the command that needs them."""
 
 import argparse
+import importlib
 import itertools
 import logging
 import os
@@ -13,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from lfjax.config import METRICS, Config, check_metrics
 from lfjax.config_files import default_workdir, load_config, parse_overrides, print_fields, split_commas
 from lfjax.errors import UserError
+from lfjax.studies.arguments import add_studies
 
 if TYPE_CHECKING:
     from lfjax.data.rows import Row
@@ -72,9 +74,11 @@ def _parser() -> argparse.ArgumentParser:
     predict.add_argument("workdir", metavar="RUN", help="a run's folder")
     predict.epilog = "Overrides such as --config.llm.model=NAME and --config.data.source_column=NAME also apply."
     score.add_argument("--metrics", default="chrf", help=f"separated by commas: {', '.join(METRICS)} (default: chrf)")
+    score.add_argument("--workdir", metavar="RUN", help="the run whose parser the parser metric uses")
     for command in predict, score:
         command.add_argument("file", metavar="FILE", help="rows as JSONL or CSV; - is JSONL on standard input")
         command.add_argument("--output", type=Path, help="the JSONL file to write (default: standard output)")
+    add_studies(add("study", _study, False))
     return parser
 
 
@@ -124,22 +128,47 @@ def _predict(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
 
 def _score(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Measure each candidate against its row's references."""
-    from lfjax.metrics.scores import open_metrics, with_metrics
+    from lfjax.metrics.scores import measure, open_metrics, with_metrics
 
     config, names = Config().override(overrides), split_commas(arguments.metrics)
     check_metrics(names, "--metrics")
-    metrics = open_metrics(names, config.metrics)
+    parser = None
+    if arguments.workdir:
+        from lfjax.pipeline.run import load
+
+        parser = load(arguments.workdir).parser
+    metrics = open_metrics(names, config.metrics, parser)
+    needs_references = any(metric.needs_references for metric in metrics.values())
 
     def check(row: "Row") -> None:
-        if not row.references or "candidates" not in row.model_fields_set:
+        if (needs_references and not row.references) or "candidates" not in row.model_fields_set:
             raise UserError(
                 f"{row.origin}: scoring needs a reference and candidates. In a table, name their columns with "
                 "--config.data.reference_column and --config.data.candidate_columns."
             )
 
-    _stream(arguments, config, check, lambda rows: with_metrics(rows, metrics))
+    _stream(arguments, config, check, lambda rows: with_metrics(rows, measure(rows, metrics)))
     for name, metric in metrics.items():
         log.info("%s: %s", name, metric.signature)
+
+
+def _study(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
+    """Run one of the paper's studies, and write its table and plot. The same command resumes."""
+    specs = arguments.config or arguments.default_configs
+    if len(specs) > 1 and arguments.study != "paper1":
+        raise UserError(f"The {arguments.study} study takes one --config.")
+    configs = {
+        default_workdir(spec).name: (load_config(spec) if spec else Config()).override(overrides) for spec in specs
+    }
+    if len(configs) < len(specs):
+        raise UserError("Two of the configs have the same name. Rename one.")
+    from lfjax.studies.study import Study
+
+    folder = arguments.workdir or Path("runs") / f"{arguments.study}-{'-'.join(configs)}"
+    module = importlib.import_module(f"lfjax.studies.{arguments.study.replace('-', '_')}")
+    study = Study(folder, configs)
+    study.publish(module.run(study, **{name: getattr(arguments, name) for name in arguments.options}))
+    log.info("The table and plot are in %s.", folder)
 
 
 def _stream(

@@ -11,8 +11,9 @@ from typing import Any, Literal, get_args, get_origin
 
 from lfjax.errors import UserError, suggest
 
-METRICS = ("bleu", "chrf", "bertscore")
+METRICS = ("bleu", "chrf", "bertscore", "bartscore", "bleurt", "prism", "parser")
 MAX_CANDIDATES = 1024
+_STAND_INS = {"bleurt": "pair_score", "prism": "paraphrase"}
 _OUR_FIELDS = ("model", "messages", "prompt", "n", "stream", "max_tokens", "max_completion_tokens")
 
 Layout = Literal["shared", "joint"]
@@ -34,9 +35,9 @@ class DataConfig:
     test: str | None = None
     """A file of test rows. Without one, they are carved from the training rows."""
     dataset: str | None = None
-    """A public set in place of files, such as geoquery/query or cfq/mcd1."""
+    """A public set in place of files, such as geoquery/query, cfq/mcd1 or tfds:cfq/mcd2."""
     seed: int = _bounded(0, 0, 2**31 - 1)
-    """Drives splits, exemplars and sampling."""
+    """Drives splits, exemplars, sampling and the parser."""
     source_column: str = "source"
     """The column or field that holds the source."""
     reference_column: str = "reference"
@@ -149,6 +150,19 @@ class MetricsConfig:
     """A hub name or folder of the encoder for BERTScore."""
     bertscore_layers: int | None = _bounded(None, 1)
     """The layers of it to run (default: the number that BERTScore's authors chose for that model)."""
+    bartscore_model: str = "facebook/bart-large-cnn"
+    """A hub name or folder of the BART for BARTScore."""
+    bleurt_model: str = "lucadiliello/BLEURT-20"
+    """A hub name or folder of a port of BLEURT. A model without bleurt in its name is reported as pair_score."""
+    prism_model: str = "dariast/prism"
+    """A hub name or folder of a port of PRISM. An M2M100 or NLLB may stand in, and is reported as paraphrase."""
+    prism_language: str = "en"
+    """The texts' language, as that model names it."""
+
+    def reported_name(self, metric: str) -> str:
+        """Another model's scores are not the metric's, and do not go under its name."""
+        model = {"bleurt": self.bleurt_model, "prism": self.prism_model}.get(metric, metric)
+        return metric if metric == model or metric in Path(model).name.lower() else _STAND_INS[metric]
 
 
 @dataclass(frozen=True)
@@ -156,7 +170,7 @@ class QualityConfig:
     """The labels that the reranker learns from."""
 
     metrics: tuple[str, ...] = ("chrf",)
-    """Quality is the sum of these, each standardised: bleu, chrf, bertscore."""
+    """Quality is the sum of these, each standardised: any that evaluate.metrics takes."""
 
 
 @dataclass(frozen=True)
@@ -194,11 +208,43 @@ class RerankerConfig:
 
 
 @dataclass(frozen=True)
+class Seq2SeqConfig:
+    """A T5 and its fine-tuning."""
+
+    model: str = "google/flan-t5-small"
+    """A hub name or folder of a T5, flan-T5, mT5 or CodeT5."""
+    epochs: int = _bounded(12, 1)
+    """The most epochs. The learning rate falls to nothing over them."""
+    patience: int = _bounded(10, 1)
+    """Stop when dev loss has not fallen for this many epochs."""
+    max_pairs: int | None = _bounded(None, 1)
+    """Train on at most this many pairs."""
+    pairs_per_step: int = _bounded(8, 1)
+    """Pairs in a step, over all devices."""
+    learning_rate: float = _bounded(1e-3, 1e-12)
+    """Adam's highest learning rate."""
+    dropout: float = _bounded(0.1, 0, 0.9)
+    """The dropout rate."""
+    max_tokens: int = _bounded(512, 8, 8192)
+    """The most tokens in an input, and in an output."""
+
+
+@dataclass(frozen=True)
+class ParserConfig(Seq2SeqConfig):
+    """The T5 that maps a text back to its source. It is trained if a list of metrics names it."""
+
+    enabled: bool = False
+    """Train it and make it a term of `fused`, even if quality.metrics does not name it."""
+    folds: int = _bounded(1, 1, 20)
+    """Above 1, cross-fit: each training list is labelled by a further parser that has not seen its source."""
+
+
+@dataclass(frozen=True)
 class EvaluateConfig:
     """What the results table reports."""
 
     metrics: tuple[str, ...] = ("chrf", "bleu")
-    """The metrics to report: bleu, chrf, bertscore."""
+    """The metrics to report: bleu, chrf, bertscore, bartscore, bleurt, prism, parser or FILE.py:FUNCTION."""
     resamples: int = _bounded(2000, 100, 1_000_000)
     """Bootstrap resamples for intervals and p-values."""
 
@@ -210,13 +256,14 @@ class Config:
     seed: int = _bounded(0, 0, 2**31 - 1)
     """Drives reranker training."""
     precision: Precision = "auto"
-    """What the LLM and the frozen layers compute in: auto is bfloat16 on accelerators, else float32."""
+    """What the LLM, the frozen layers and a T5 compute in: auto is bfloat16 on accelerators, else float32."""
     data: DataConfig = DataConfig()
     llm: LLMConfig = LLMConfig()
     generate: GenerateConfig = GenerateConfig()
     metrics: MetricsConfig = MetricsConfig()
     quality: QualityConfig = QualityConfig()
     reranker: RerankerConfig = RerankerConfig()
+    parser: ParserConfig = ParserConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
     judge: JudgeConfig = JudgeConfig()
 
@@ -226,6 +273,15 @@ class Config:
         check_metrics(self.evaluate.metrics, "evaluate.metrics")
         for section, llm in self.llms().items():
             _check_llm(llm, section, priced=llm.is_api and self.llm.budget is not None)
+
+    @property
+    def fuses_parser(self) -> bool:
+        """A parser that is only reported must change no result."""
+        return self.parser.enabled or "parser" in self.quality.metrics
+
+    @property
+    def uses_parser(self) -> bool:
+        return self.fuses_parser or "parser" in self.evaluate.metrics
 
     def llms(self) -> dict[str, LLMConfig]:
         """The settings of the generator and of the judge, by the section that names each."""
@@ -273,12 +329,16 @@ def flatten(sections: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
+def is_function(metric: str) -> bool:
+    return bool(re.fullmatch(r".+:\w+", metric))
+
+
 def check_metrics(names: tuple[str, ...], where: str) -> None:
     if isinstance(names, str) or not names:
         raise UserError(f"{where} needs a list of one or more of: {', '.join(METRICS)}.")
     for name in names:
-        if name not in METRICS:
-            raise UserError(f"{where}: there is no metric {name!r}. {suggest(name, METRICS)}")
+        if not isinstance(name, str) or not (name in METRICS or is_function(name)):
+            raise UserError(f"{where}: there is no metric {name!r}. {suggest(str(name), METRICS)}")
 
 
 def check_address(address: str, where: str) -> None:

@@ -13,7 +13,11 @@ _PAPER = {
     "generate.exemplar_search": "random",
     "generate.source_label": "Query",
     "generate.text_label": "Question",
-    "quality.metrics": ("chrf", "bertscore"),
+    "quality.metrics": ("bleurt", "prism", "parser"),
+    "parser.model": "Salesforce/codet5-base",
+    "parser.epochs": 30,
+    "parser.pairs_per_step": 32,
+    "parser.learning_rate": 1e-4,
     "reranker.model": "microsoft/codebert-base",
     "reranker.layout": "joint",
     "reranker.epochs": 100,
@@ -23,13 +27,13 @@ _PAPER = {
     "reranker.trainable_layers": 1,
     "reranker.learning_rate": 1e-4,
     "reranker.neighbour_lists": 0,
-    "evaluate.metrics": ("chrf", "bleu", "bertscore"),
+    "evaluate.metrics": ("bleurt", "parser", "prism", "chrf", "bartscore"),
 }
 _SMALL = {
     "generate.source_label": "Query",
     "generate.text_label": "Question",
-    "metrics.bertscore_model": "FacebookAI/roberta-base",
-    "evaluate.metrics": ("chrf", "bleu", "bertscore"),
+    "quality.metrics": ("chrf", "parser"),
+    "evaluate.metrics": ("chrf", "bleu", "parser", "bartscore"),
 }
 
 

@@ -50,6 +50,25 @@ def llm_folder(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def t5_folder(tmp_path_factory):
+    return tiny.write_t5(tmp_path_factory.mktemp("t5"))
+
+
+@pytest.fixture(scope="session")
+def torch():
+    import torch
+
+    return torch
+
+
+@pytest.fixture(scope="session")
+def transformers():
+    import transformers
+
+    return transformers
+
+
+@pytest.fixture(scope="session")
 def given_config(tmp_path_factory, encoder_folder):
     """Rows with ready candidates, and an LLM that does not exist: nothing may need it."""
     rows = tiny.write_jsonl(tmp_path_factory.mktemp("rows") / "rows.jsonl", tiny.rated_rows(60))

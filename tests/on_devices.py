@@ -21,10 +21,10 @@ from lfjax.training import checkpoints, loop
 def raw_gradient():
     """One plain gradient step on the mean of w * x over x = 1, 2, 6. Adam would hide a wrong scale."""
     optimizer = optax.sgd(1.0)
-    steps = loop.make_steps(lambda w, _, x, key: w * x, optimizer)
+    steps = loop.make_steps(lambda w, _, x, index, key: ((w * x).sum(where=index >= 0), (index >= 0).sum()), optimizer)
     indices = split_over_devices(np.array([[0, 1, 2]], np.int32))
     state = replicate((jnp.zeros(()), optimizer.init(jnp.zeros(()))))
-    (weight, _), _ = steps(state, jax.random.key(0), 1, indices, 0, np.array([1, 2, 6, 99], np.float32)[indices])
+    (weight, _), *_ = steps(state, jax.random.key(0), 1, indices, 0, np.array([1, 2, 6, 99], np.float32)[indices])
     return -float(weight)
 
 

@@ -10,12 +10,13 @@ from hypothesis import strategies as st
 from lfjax.config import GenerateConfig, LLMConfig
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row
+from lfjax.decoding.llama_lanes import LlamaLanes
+from lfjax.decoding.successors import inverse_cdf
 from lfjax.errors import UserError
 from lfjax.generate.candidates import generate, list_requests
 from lfjax.generate.judge import match_answer
 from lfjax.llm.local import LocalLLM
 from lfjax.llm.protocol import Reply, Request
-from lfjax.models.lanes import Lanes, inverse_cdf
 
 PAIRS = Pairs([Row(source=f"f ( x{n} )", references=[f"text {n}", f"words {n}"]) for n in range(12)])
 
@@ -114,13 +115,13 @@ def test_bfloat16_gives_nearly_float32_s_logprobs(llm, llm_folder):
 
 
 def test_equal_draws_are_computed_once(llm_folder, monkeypatch):
-    fed, step = [], Lanes.step
+    fed, step = [], LlamaLanes.step
 
     def counting(self, tokens, place, *rest):
-        fed.append(int((place[1] < self.lanes).sum()))
+        fed.append(int((place[1] < self.count).sum()))
         return step(self, tokens, place, *rest)
 
-    monkeypatch.setattr(Lanes, "step", counting)
+    monkeypatch.setattr(LlamaLanes, "step", counting)
     greedy = LocalLLM(LLMConfig(model=str(llm_folder), temperature=0, max_tokens=6), "float32")
     (request,) = greedy.sample([Request("abc", 0, 5, 12)])
     assert len(request.results()) == 12

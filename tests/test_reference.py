@@ -7,12 +7,15 @@ import pytest
 
 import tiny
 from lfjax.config import LLMConfig, MetricsConfig, RerankerConfig
+from lfjax.decoding.llama_lanes import LlamaLanes
+from lfjax.decoding.loop import decode
+from lfjax.decoding.searches import Job
 from lfjax.llm.local import LocalLLM
 from lfjax.llm.protocol import Message, Request
 from lfjax.metrics.bertscore import BertScore
+from lfjax.metrics.protocol import Comparison
 from lfjax.models import bert, llama
 from lfjax.models.checkpoint import Checkpoint, find_checkpoint
-from lfjax.models.decoding import Job, decode
 from lfjax.rerank.model import load_reranker, save_reranker
 from lfjax.rerank.scoring import Scorer
 from lfjax.rerank.train import train_reranker
@@ -23,29 +26,6 @@ ROBERTA, SMOLLM = "FacebookAI/roberta-base", "HuggingFaceTB/SmolLM2-135M-Instruc
 SOURCE = "SELECT name FROM café WHERE stars > 3"
 TEXTS = ["Which cafés have more than 3 stars?", "no", " A much longer text,\nwith two lines and more words. " * 3]
 SMALL = {"hidden_size": 32, "intermediate_size": 48, "num_hidden_layers": 3, "num_attention_heads": 4}
-
-
-@pytest.fixture(scope="module")
-def torch():
-    import torch
-
-    return torch
-
-
-@pytest.fixture(scope="module")
-def transformers():
-    import transformers
-
-    return transformers
-
-
-def randomised(model, torch):
-    """Fresh biases are 0 and norms are 1, which would hide a fault in either."""
-    torch.manual_seed(0)
-    with torch.no_grad():
-        for parameter in model.parameters():
-            parameter += 0.1 * torch.randn_like(parameter)
-    return model.eval()
 
 
 def find_encoder(name):
@@ -87,7 +67,7 @@ def test_tiny_encoders_match_in_every_file_format(kind, vocabulary_of, form, tor
         key: real.config[key] for key in ("vocab_size", "max_position_embeddings", "type_vocab_size", "layer_norm_eps")
     }
     config = transformers.AutoConfig.for_model(kind, num_labels=1, **SMALL, **kept)
-    model = randomised(transformers.AutoModelForSequenceClassification.from_config(config), torch)
+    model = tiny.randomised(transformers.AutoModelForSequenceClassification.from_config(config), torch)
     model.save_pretrained(tmp_path)
     # As CodeBERT ships: no tokenizer.json, and keys without a prefix.
     for path in [*real.folder.glob("vocab.*"), *real.folder.glob("merges.txt")]:
@@ -147,17 +127,8 @@ def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp
 
 
 def assert_draws_have_pytorch_s_logprobs(ours, theirs, prompts, torch):
-    jobs = [
-        Job(
-            prompt,
-            range(6),
-            8,
-            lambda token: token % 7 == 0,
-            lambda draws: [n for n, d in enumerate(draws) if not d.done],
-        )
-        for prompt in prompts
-    ]
-    finished = dict(decode(ours, jobs, seats=4, temperature=0.8))
+    jobs = [Job(prompt, range(6), 8, lambda token: token % 7 == 0) for prompt in prompts]
+    finished = dict(decode(LlamaLanes(ours, prompts, seats=4), jobs, 0.8))
     for index, prompt in enumerate(prompts):
         assert len({tuple(draw.tokens) for draw in finished[index]}) > 1
         for draw in finished[index]:
@@ -181,7 +152,7 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_fr
 )
 def test_tiny_decoders_match(kind, settings, torch, transformers, tmp_path):
     config = transformers.AutoConfig.for_model(kind, vocab_size=300, num_key_value_heads=2, **SMALL, **settings)
-    model = randomised(transformers.AutoModelForCausalLM.from_config(config), torch).to(torch.bfloat16)
+    model = tiny.randomised(transformers.AutoModelForCausalLM.from_config(config), torch).to(torch.bfloat16)
     model.save_pretrained(tmp_path, max_shard_size="30KB")
     theirs = transformers.AutoModelForCausalLM.from_pretrained(tmp_path, dtype=torch.float32).eval()
     ours = llama.load_llama(find_checkpoint(str(tmp_path), "model", llama.MODEL_TYPES))
@@ -205,7 +176,7 @@ def test_smollm2_matches_and_its_greedy_reply_is_transformers(torch, transformer
 
 
 def test_bertscore_gives_its_authors_published_value():
-    pair = (
+    pair = Comparison(
         ["28-year-old chef found dead in San Francisco mall", ""],
         ["x", "28-Year-Old Chef Found Dead at San Francisco Mall"],
     )

@@ -9,6 +9,7 @@ from lfjax.config import MetricsConfig
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row
 from lfjax.metrics.labels import label
+from lfjax.metrics.protocol import Comparison
 from lfjax.metrics.scores import open_metrics
 from lfjax.metrics.statistics import interval, p_value, resampled_means
 from lfjax.selection.fitting import Example, fit_selection
@@ -74,7 +75,9 @@ def test_a_row_without_logprobs_gets_the_best_method_that_needs_none():
 
 def test_metrics_take_the_closest_of_any_number_of_references():
     for metric in open_metrics(["bleu", "chrf"], MetricsConfig()).values():
-        scores = metric([(["a b c d", "x y z w"], ["a b c d"]), (["a b c d", ""], ["q", "r s", "a b c d"])])
+        scores = metric(
+            [Comparison(["a b c d", "x y z w"], ["a b c d"]), Comparison(["a b c d", ""], ["q", "r s", "a b c d"])]
+        )
         np.testing.assert_allclose(scores, [[100, 0], [100, 0]], atol=1e-6)
 
 

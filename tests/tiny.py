@@ -1,15 +1,17 @@
 """Small models and rows for the tests."""
 
+import io
 import json
 import random
 
 import numpy as np
 import safetensors.numpy
+import sentencepiece
 from tokenizers import Tokenizer, decoders, models, pre_tokenizers, processors
 
 from lfjax import Config
 from lfjax.data.rows import Row
-from lfjax.models import bert, llama, weights
+from lfjax.models import bert, encoder_decoder, llama, t5, weights
 from lfjax.models.checkpoint import Checkpoint
 
 WORDS = ["river", "state", "city", "lake", "peak", "road", "port", "park"]
@@ -60,6 +62,31 @@ def write_llm(folder):
     return _write(folder, config, tokenizer, lambda c: llama.Llama(llama.LlamaConfig.of(c)), llama.RENAMES, 0.15)
 
 
+def write_t5(folder):
+    config = {
+        "model_type": "t5", "vocab_size": 260, "d_model": 32, "d_ff": 48, "d_kv": 8, "num_heads": 2, "num_layers": 1,
+        "decoder_start_token_id": 1, "eos_token_id": 2, "relative_attention_num_buckets": 8,
+    }  # fmt: skip
+    (folder / "config.json").write_text(json.dumps(config))
+    shape = t5.architecture(Checkpoint("tiny", folder, "tiny"))
+    return _write(
+        folder, config, byte_tokenizer(), lambda _: encoder_decoder.EncoderDecoder(shape), t5.renames(shape), 0.15
+    )
+
+
+def write_sentencepiece(path, **settings):
+    """A model of a few Latin letters, with T5's special tokens. Returns its size."""
+    rng, model = random.Random(0), io.BytesIO()
+    lines = [
+        " ".join(rng.choices([*WORDS, *"0123456789%;().?éABC", "quiz", "jumb", "fox", "wh", "ng"], k=9))
+        for _ in range(200)
+    ]
+    special = {"pad_id": 0, "eos_id": 1, "unk_id": 2, "bos_id": -1, "vocab_size": 60, "minloglevel": 2}
+    sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(lines), model_writer=model, **special | settings)
+    path.write_bytes(model.getvalue())
+    return (special | settings)["vocab_size"]
+
+
 def rated_rows(count, seed=0):
     """Lists in which the good candidate is plain and the others carry noise, which a tiny model can learn."""
     rng = random.Random(seed)
@@ -108,3 +135,12 @@ def flags(config):
 def labelled_rows(count):
     rows = [Row.model_validate(row) for row in rated_rows(count)]
     return [row.with_column("quality", [float(text in row.references) for text in row.texts]) for row in rows]
+
+
+def randomised(model, torch):
+    """A PyTorch model's fresh biases are 0 and its norms are 1, which would hide a fault in either."""
+    torch.manual_seed(0)
+    with torch.no_grad():
+        for parameter in model.parameters():
+            parameter += 0.1 * torch.randn_like(parameter)
+    return model.eval()

@@ -10,7 +10,7 @@ from typing import Any
 import pydantic_core
 
 from lfjax.config import DataConfig
-from lfjax.data.rows import MAX_CHARACTERS, Row, make_row
+from lfjax.data.rows import MAX_CHARACTERS, Candidate, Row, make_row
 from lfjax.errors import UserError
 
 _TABLE_SUFFIXES = (".csv", ".tsv")
@@ -138,7 +138,7 @@ def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict
     return fields
 
 
-def field_of(row: Row, column: str) -> Any:
+def field_of(row: Row | Candidate, column: str) -> Any:
     """The value of a user's column, or None."""
     return next((value for name, value in row if _fold(name) == _fold(column)), None)
 

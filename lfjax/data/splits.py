@@ -9,6 +9,7 @@ from lfjax.config import DataConfig
 from lfjax.data.public import load_public
 from lfjax.data.readers import field_of, read_rows
 from lfjax.data.rows import Row, one_line
+from lfjax.data.tfds import load_tfds
 from lfjax.errors import UserError
 
 SPLITS = ("train", "dev", "test")
@@ -34,7 +35,9 @@ def load_data(config: DataConfig) -> Data:
     files = {split: path for split in SPLITS if (path := getattr(config, split))}
     if config.dataset and files:
         raise UserError("Give data.dataset or files, not both. For your own files, add --config.data.dataset=None.")
-    if config.dataset:
+    if config.dataset and config.dataset.startswith("tfds:"):
+        splits = load_tfds(config.dataset.removeprefix("tfds:"), config)
+    elif config.dataset:
         splits = load_public(config.dataset)
     elif "train" in files:
         splits = {split: list(read_rows(path, config)) for split, path in files.items()}

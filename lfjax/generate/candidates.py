@@ -24,6 +24,10 @@ def sources_without_candidates(rows: Sequence[Row]) -> list[str]:
     return list(dict.fromkeys(one_line(row.source) for row in rows if not row.candidates))
 
 
+def most_draws(config: GenerateConfig) -> int:
+    return config.max_draws or 2 * config.candidates
+
+
 def list_requests(
     sources: Sequence[str], llm: LLM, pairs: Pairs, config: GenerateConfig, seed: int
 ) -> Iterator[Request]:
@@ -31,7 +35,7 @@ def list_requests(
     style = config.prompt if config.prompt != "auto" else "chat" if llm.chats else "completion"
     template = Template(config.template, style, "generate.template")
     form: Form = "numbered" if style == "numbered" else "line"
-    max_draws = config.max_draws or 2 * config.candidates
+    max_draws = most_draws(config)
     if form == "numbered":
         max_draws = -(-max_draws // config.candidates)
     for source, values in zip(sources, prompt_values(sources, pairs, config, seed), strict=True):

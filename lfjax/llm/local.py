@@ -8,13 +8,15 @@ from typing import Any
 
 from lfjax.cache import content_key, content_seed
 from lfjax.config import LLMConfig, Precision
+from lfjax.decoding.llama_lanes import LlamaLanes
+from lfjax.decoding.loop import decode
+from lfjax.decoding.searches import Draw, Job
 from lfjax.devices import compute_dtype
 from lfjax.errors import UserError
 from lfjax.llm.answers import usable_text
 from lfjax.llm.protocol import Prompt, Reply, Request, as_text
 from lfjax.models import llama
 from lfjax.models.checkpoint import find_checkpoint
-from lfjax.models.decoding import Draw, Job, decode
 
 _MAX_SEATS = 32
 _REQUESTS_AT_ONCE = 2048
@@ -50,7 +52,8 @@ class LocalLLM:
             if unmet:
                 jobs = [self._job(request) for request in unmet]
                 seats = min(max(len(request.missing()) for request in unmet), _MAX_SEATS)
-                finished = decode(self._model, jobs, seats=seats, temperature=float(self._config.temperature))
+                lanes = LlamaLanes(self._model, [job.prompt for job in jobs], seats)
+                finished = decode(lanes, jobs, float(self._config.temperature))
                 yield from (unmet[index] for index, _ in finished)
 
     @functools.cached_property
@@ -89,7 +92,7 @@ class LocalLLM:
 
         def reply(draw: Draw) -> Reply:
             text = usable_text(self._tokenizer.decode(draw.tokens), request.form, chat=chat, ended=draw.ended)
-            return Reply(text, draw.logprob / len(draw.tokens))
+            return Reply(text, draw.mean_logprob)
 
         def wanted(draws: list[Draw]) -> list[int]:
             if fresh := {n: reply(draw) for n, draw in enumerate(draws) if draw.done and n not in request.replies}:

@@ -1,7 +1,6 @@
 """BERTScore's F1 (Zhang et al., 2020), without idf weights or rescaling."""
 
 import functools
-import logging
 from collections.abc import Sequence
 
 import jax
@@ -11,12 +10,11 @@ from jaxtyping import Float
 from lfjax.cache import content_key
 from lfjax.config import MetricsConfig
 from lfjax.errors import UserError
-from lfjax.metrics.protocol import Comparison
+from lfjax.metrics.protocol import Comparison, against_closest
 from lfjax.models import bert
 from lfjax.models.checkpoint import find_checkpoint
 from lfjax.models.packed import Group, PackedEncoder, make_tokens
-
-log = logging.getLogger(__name__)
+from lfjax.models.vocabulary import clip
 
 _AUTHORS_LAYERS = {
     "roberta-large": 17,
@@ -28,10 +26,12 @@ _AUTHORS_LAYERS = {
     "xlm-roberta-base": 9,
     "xlm-roberta-large": 17,
 }
-_COMPARISONS_AT_ONCE = 256
+_PAIRS_AT_ONCE = 4096
 
 
 class BertScore:
+    needs_references = True
+
     def __init__(self, config: MetricsConfig) -> None:
         name = config.bertscore_model
         self.checkpoint = find_checkpoint(name, "metrics.bertscore_model", bert.MODEL_TYPES)
@@ -54,14 +54,14 @@ class BertScore:
         self.checkpoint.verify()
 
     def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
+        return against_closest(comparisons, self._score)
+
+    def _score(self, pairs: list[tuple[str, str]]) -> list[float]:
         scores = []
-        for start in range(0, len(comparisons), _COMPARISONS_AT_ONCE):
-            chunk = comparisons[start : start + _COMPARISONS_AT_ONCE]
-            states = self._embed(list(dict.fromkeys(text for pair in chunk for side in pair for text in side)))
-            scores += [
-                [max(_f1(states[text], states[reference]) for reference in references) for text in texts]
-                for texts, references in chunk
-            ]
+        for start in range(0, len(pairs), _PAIRS_AT_ONCE):
+            chunk = pairs[start : start + _PAIRS_AT_ONCE]
+            states = self._embed(list(dict.fromkeys(text for pair in chunk for text in pair)))
+            scores += [_f1(states[text], states[reference]) for text, reference in chunk]
         return scores
 
     def _embed(self, texts: list[str]) -> dict[str, Float[np.ndarray, "_tokens width"]]:
@@ -69,10 +69,7 @@ class BertScore:
         lead = " " if self.checkpoint.config["model_type"] == "roberta" else ""
         spelt = [text.strip() and lead + text.strip() for text in texts]
         sequences = [encoding.ids for encoding in self.checkpoint.tokenizer.encode_batch_fast(spelt)]
-        limit = self._architecture.max_tokens
-        if cut := sum(len(ids) > limit for ids in sequences):
-            log.warning("BERTScore sees only the first %d tokens of %d texts.", limit, cut)
-        groups = [Group(make_tokens(ids[:-1][: limit - 1] + ids[-1:]), [0]) for ids in sequences]
+        groups = [Group(make_tokens(ids), [0]) for ids in clip(sequences, self._architecture.max_tokens, "BERTScore")]
         with jax.default_matmul_precision("float32"):
             return {
                 texts[index]: states / np.linalg.norm(states, axis=-1, keepdims=True)

@@ -1,33 +1,45 @@
 """Quality labels: the sum of several metrics, each standardised over the training candidates."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
+from jaxtyping import Float
 
 from lfjax.data.rows import Row
 from lfjax.metrics.protocol import Metric
 from lfjax.metrics.scores import metric_scores
+
+TRAINING_SPLITS: Collection[str] = ("train", "neighbours")
 
 
 def needs_labels(row: Row) -> bool:
     return bool(row.candidates) and not row.has_quality
 
 
-def label(splits: Mapping[str, Sequence[Row]], metrics: Mapping[str, Metric]) -> dict[str, list[Row]]:
-    """Give a quality to each candidate that has none. The first split with such candidates sets the scale."""
-    unlabelled = {split: [row for row in rows if needs_labels(row)] for split, rows in splits.items()}
-    rows = [row for some in unlabelled.values() for row in some]
-    quality = [np.zeros(len(row.candidates)) for row in rows]
-    if rows:
-        scale_rows = next(len(some) for some in unlabelled.values() if some)
-        for name, metric in metrics.items():
-            scores = metric_scores(rows, name, metric)
-            sample = np.concatenate(scores[:scale_rows])
-            mean, spread = sample.mean(), sample.std() or 1.0
-            for total, found in zip(quality, scores, strict=True):
-                total += (np.array(found) - mean) / spread
-    labels = iter(quality)
-    return {
-        split: [row.with_column("quality", next(labels).tolist()) if needs_labels(row) else row for row in some]
-        for split, some in splits.items()
-    }
+def standardise(
+    scores: Sequence[Sequence[float]], sample: Sequence[Sequence[float]]
+) -> list[Float[np.ndarray, "_candidates"]]:
+    pooled = np.concatenate(sample)
+    mean, spread = pooled.mean(), pooled.std() or 1.0
+    return [(np.array(found) - mean) / spread for found in scores]
+
+
+def label(
+    splits: Mapping[str, Sequence[Row]], metrics: Mapping[str, Metric], in_training: Mapping[str, Metric] | None = None
+) -> dict[str, list[Row]]:
+    """Give a quality to each candidate that has none. The first split with such candidates sets the scale.
+
+    `in_training` takes the place of some of the metrics in the training splits.
+    """
+    samples: dict[str, list[list[float]]] = {}
+    labelled = {}
+    for split, rows in splits.items():
+        unlabelled = [row for row in rows if needs_labels(row)]
+        chosen = {**metrics, **(in_training or {})} if split in TRAINING_SPLITS else metrics
+        terms = []
+        for name, metric in chosen.items() if unlabelled else ():
+            scores = metric_scores(unlabelled, name, metric)
+            terms.append(standardise(scores, samples.setdefault(name, scores)))
+        quality = (np.sum(parts, axis=0).tolist() for parts in zip(*terms, strict=True))
+        labelled[split] = [row.with_column("quality", next(quality)) if needs_labels(row) else row for row in rows]
+    return labelled

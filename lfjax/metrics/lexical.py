@@ -4,10 +4,12 @@ from collections.abc import Sequence
 
 import sacrebleu.metrics
 
-from lfjax.metrics.protocol import Comparison
+from lfjax.metrics.protocol import Comparison, against_closest
 
 
 class Lexical:
+    needs_references = True
+
     def __init__(self, name: str, scorer: sacrebleu.metrics.base.Metric) -> None:
         self._scorer = scorer
         scorer.sentence_score("a", ["a"])  # sacrebleu gives a signature only after it has scored
@@ -17,10 +19,9 @@ class Lexical:
         """It has no files to check."""
 
     def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
-        return [
-            [max(self._scorer.sentence_score(text, [reference]).score for reference in references) for text in texts]
-            for texts, references in comparisons
-        ]
+        return against_closest(
+            comparisons, lambda pairs: [self._scorer.sentence_score(text, [ref]).score for text, ref in pairs]
+        )
 
 
 def bleu() -> Lexical:

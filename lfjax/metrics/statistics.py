@@ -1,9 +1,9 @@
-"""Bootstrap intervals and paired significance, resampling whole sources."""
+"""Bootstrap intervals and paired significance, resampling whole sources; and accuracy on pairs."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Shaped
 
 _COUNTS_AT_ONCE = 4_000_000
 
@@ -35,3 +35,9 @@ def p_value(resampled_gaps: Float[np.ndarray, "resamples"]) -> float:
     """Two-sided: how readily the resampled gap between two methods reaches or crosses zero."""
     rarer = min(np.sum(resampled_gaps <= 1e-12), np.sum(resampled_gaps >= -1e-12))
     return float(min(1, 2 * (rarer + 1) / (len(resampled_gaps) + 1)))
+
+
+def pairwise_accuracy(scores: Float[np.ndarray, "n"], quality: Shaped[np.ndarray, "n"]) -> float:
+    """Of the pairs that differ in quality, the share that the scores order rightly. A tie counts half."""
+    gaps = np.subtract.outer(scores, scores)[np.greater.outer(quality, quality)]
+    return float(np.mean((np.sign(gaps) + 1) / 2)) if gaps.size else 0.5

@@ -3,7 +3,6 @@
 import dataclasses
 from dataclasses import dataclass
 
-import jax
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
@@ -11,13 +10,14 @@ from jaxtyping import Array, Bool, Float, Int
 from lfjax.errors import UserError
 from lfjax.models import weights
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.models.layers import LayerNorm, Linear, attend, dropout, placeholder
+from lfjax.models.layers import ACTIVATIONS, LayerNorm, Linear, attend, dropout, placeholder
 
 MODEL_TYPES = ("roberta", "xlm-roberta", "bert")
 RENAMES = [
     (r"^layers\.", "encoder.layer."),
     (r"^embeddings\.(word|position|token_type)$", r"embeddings.\1_embeddings.weight"),
     (r"^embeddings\.norm", "embeddings.LayerNorm"),
+    (r"^embeddings\.projection", "encoder.embedding_projection"),
     (r"\.(query|key|value)\.", r".attention.self.\1."),
     (r"\.mix\.", ".attention.output.dense."),
     (r"\.attention_norm\.", ".attention.output.LayerNorm."),
@@ -31,6 +31,7 @@ RENAMES = [
 class BertConfig:
     vocabulary: int
     width: int
+    embedding_width: int
     mlp_width: int
     layers: int
     heads: int
@@ -47,12 +48,13 @@ class BertConfig:
         return cls(
             vocabulary=raw["vocab_size"],
             width=raw["hidden_size"],
+            embedding_width=raw.get("embedding_size") or raw["hidden_size"],
             mlp_width=raw["intermediate_size"],
             layers=raw["num_hidden_layers"],
             heads=raw["num_attention_heads"],
             positions=raw["max_position_embeddings"],
             # RoBERTa counts positions on from its padding token's id.
-            first_position=0 if raw["model_type"] == "bert" else raw.get("pad_token_id", 1) + 1,
+            first_position=raw.get("pad_token_id", 1) + 1 if "roberta" in raw["model_type"] else 0,
             token_types=raw.get("type_vocab_size", 2),
             epsilon=raw.get("layer_norm_eps", 1e-12),
         )
@@ -68,17 +70,20 @@ class BertConfig:
 
 class Embeddings(nnx.Module):
     def __init__(self, config: BertConfig) -> None:
-        self.first_position = config.first_position
-        self.word = placeholder(config.vocabulary, config.width)
-        self.position = placeholder(config.positions, config.width)
-        self.token_type = placeholder(config.token_types, config.width)
-        self.norm = LayerNorm(config.width, config.epsilon)
+        self.first_position, self.width = config.first_position, config.width
+        own_width = config.embedding_width
+        self.word = placeholder(config.vocabulary, own_width)
+        self.position = placeholder(config.positions, own_width)
+        self.token_type = placeholder(config.token_types, own_width)
+        self.norm = LayerNorm(own_width, config.epsilon)
+        self.projection = Linear(own_width, config.width) if own_width != config.width else None
 
     def __call__(self, tokens: Int[Array, "*batch 3"]) -> Float[Array, "*batch width"]:
         """Each token is its id, its position from 0 and its type."""
         word, position, kind = jnp.unstack(tokens, axis=-1)
         types = self.token_type[...].at[kind].get(mode="clip")  # RoBERTa has one type
-        return self.norm(self.word[word] + self.position[position + self.first_position] + types)
+        x = self.norm(self.word[word] + self.position[position + self.first_position] + types)
+        return self.projection(x) if self.projection else x
 
 
 class EncoderLayer(nnx.Module):
@@ -135,9 +140,19 @@ class EncoderLayer(nnx.Module):
         self, x: Float[Array, "*batch width"], mixed: Float[Array, "*batch width"], rate: float, key: Array | None
     ) -> Float[Array, "*batch width"]:
         x = self.attention_norm(x + dropout(self.mix(mixed), rate, key, 0))
-        wide = self.up(x)
-        gelu = 0.5 * wide * (1 + jax.lax.erf(wide * 0.5**0.5))  # jax.nn.gelu's erfc is slower
-        return self.mlp_norm(x + dropout(self.down(gelu), rate, key, 1))
+        return self.mlp_norm(x + dropout(self.down(ACTIVATIONS["gelu"](self.up(x))), rate, key, 1))
+
+
+class Head(nnx.Module):
+    """Hugging Face's sequence-classification head, with one output."""
+
+    def __init__(self, width: int) -> None:
+        self.dense = Linear(width, width)
+        self.out = Linear(width, 1)
+
+    def __call__(self, x: Float[Array, "*batch width"], rate: float, key: Array | None) -> Float[Array, "*batch"]:
+        hidden = jnp.tanh(self.dense(dropout(x, rate, key, 0)))
+        return self.out(dropout(hidden, rate, key, 1))[..., 0]
 
 
 class Encoder(nnx.Module):
@@ -150,3 +165,9 @@ def load_encoder(checkpoint: Checkpoint, layers: int | None = None) -> Encoder:
     """The encoder, or only its first `layers` layers."""
     config = BertConfig.of(checkpoint)
     return weights.load(Encoder(dataclasses.replace(config, layers=layers or config.layers)), checkpoint, RENAMES)
+
+
+def renames_with_head(checkpoint: Checkpoint) -> weights.Renames:
+    is_roberta = "roberta" in checkpoint.config["model_type"]
+    dense, out = ("classifier.dense", "classifier.out_proj") if is_roberta else ("pooler.dense", "classifier")
+    return [*RENAMES, (r"^(head\.)?dense", dense), (r"^(head\.)?out", out)]

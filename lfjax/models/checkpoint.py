@@ -4,6 +4,7 @@ import contextlib
 import functools
 import hashlib
 import json
+import shutil
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +13,7 @@ from typing import Any
 import ml_dtypes  # noqa: F401  (teaches NumPy bfloat16, which safetensors needs)
 import numpy as np
 import safetensors
+import sentencepiece
 import tokenizers
 
 from lfjax.cache import content_key
@@ -19,7 +21,8 @@ from lfjax.errors import UserError
 from lfjax.models.torch_file import read_torch_file
 
 _WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
-_SMALL_FILES = ("*config.json", "tokenizer*", "*tokens*.json", "vocab.*", "merges.txt", "*.model")
+_TOKENIZER_FILES = ("tokenizer*", "*tokens*.json", "vocab.*", "*_vocab.json", "merges.txt", "*.model")
+_SMALL_FILES = ("*config.json", *_TOKENIZER_FILES)
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Checkpoint:
     folder: Path
     field: str
     """The config field that names it, for messages."""
+    local: bool = False
+    """Whether it is a run's own, so that `name` is never one to look for on the hub."""
 
     @functools.cached_property
     def config(self) -> dict[str, Any]:
@@ -42,7 +47,7 @@ class Checkpoint:
         for pattern in _WEIGHT_PATTERNS:
             if (single := self.folder / pattern.replace("*", "")).exists():
                 return [single]
-            if not Path(self.name).expanduser().is_dir():
+            if not (self.local or Path(self.name).expanduser().is_dir()):
                 _download(self.name, self.field, (pattern,))
             if files := sorted(self.folder.glob(pattern)):
                 return files
@@ -52,17 +57,35 @@ class Checkpoint:
     def fingerprint(self) -> str:
         """A digest of the weights, config and tokenizer, for cache keys."""
         digests = []
-        for path in self.weight_files:
+        spelling = [*self.folder.glob("*.model"), *self.folder.glob("*vocab.json")] if self.sentencepiece else []
+        for path in [*self.weight_files, *sorted(spelling)]:
             with path.open("rb") as file:
                 digests.append(hashlib.file_digest(file, "sha256").hexdigest())
-        return content_key(digests, self.config, self.tokenizer.to_str())
+        return content_key(digests, self.config, "" if self.sentencepiece else self.tokenizer.to_str())
+
+    @functools.cached_property
+    def sentencepiece(self) -> sentencepiece.SentencePieceProcessor | None:
+        """The tokenizer of a checkpoint that ships it in no other form: mT5, M2M100 and BLEURT-20."""
+        files = sorted(self.folder.glob("*.model"))
+        if not files or (self.folder / "tokenizer.json").exists():
+            return None
+        try:
+            return sentencepiece.SentencePieceProcessor(model_file=str(files[0]))
+        except RuntimeError as error:
+            raise UserError(f"{files[0]} is damaged ({error}). Fetch or copy it again.") from None
 
     @functools.cached_property
     def tokenizer(self) -> tokenizers.Tokenizer:
         """The tokenizer, set so that it never pads or cuts, and so that a text's "</s>" stays text."""
         if (path := self.folder / "tokenizer.json").exists():
             tokenizer = tokenizers.Tokenizer.from_file(str(path))
-        elif any(self.folder.glob("vocab.*")) or any(self.folder.glob("*.model")):
+        elif self.config["model_type"] == "t5" and (self.folder / "merges.txt").exists():
+            # CodeT5 has RoBERTa's tokenizer, under special-token files that transformers 5 may refuse.
+            from transformers import RobertaTokenizer
+
+            files = {"vocab": str(self.folder / "vocab.json"), "merges": str(self.folder / "merges.txt")}
+            tokenizer = RobertaTokenizer(**files).backend_tokenizer
+        elif any(self.folder.glob("vocab.*")) or self.sentencepiece:
             # Older checkpoints, CodeBERT among them, need converting; transformers takes seconds to import.
             from transformers import AutoTokenizer
 
@@ -76,8 +99,13 @@ class Checkpoint:
 
     def verify(self) -> None:
         """Fetch the weights and open every file, so that a fault shows before a long stage and not after it."""
-        self.tokenizer.get_vocab_size()
+        if not self.sentencepiece:
+            self.tokenizer.get_vocab_size()
         self.tensors()
+
+    def copy_tokenizer(self, folder: Path) -> None:
+        for path in {path for pattern in _TOKENIZER_FILES for path in self.folder.glob(pattern)}:
+            shutil.copyfile(path, folder / path.name)
 
     def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
         """A reader for each tensor, so that a large model need not be in host memory at once."""

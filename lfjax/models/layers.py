@@ -1,9 +1,24 @@
 """The layers that the models share. Weights keep PyTorch's shapes, and start as placeholders."""
 
+import functools
+from collections.abc import Callable
+from typing import NamedTuple
+
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int, UInt32
+
+from lfjax.devices import on_accelerator
+
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
+    "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),  # jax.nn.gelu's erfc is slower
+    "gelu_new": functools.partial(jax.nn.gelu, approximate=True),
+    "relu": jax.nn.relu,
+    "silu": jax.nn.silu,
+}
+FEW_TOKENS = 256
 
 
 def placeholder(*shape: int) -> nnx.Param:
@@ -27,6 +42,25 @@ class Linear(nnx.Module):
         y = self.weight[...].astype(x.dtype) @ x
         return y if self.bias is None else y + self.bias[...].astype(x.dtype)[:, None]
 
+    def adaptive(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
+        """The same map, by way of `on_columns` where that is faster."""
+        if on_accelerator() or x.size > FEW_TOKENS * x.shape[-1]:
+            return self(x)
+        # The barriers stop XLA from folding the transposes into the product.
+        columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T)
+        return jax.lax.optimization_barrier(self.on_columns(columns)).T.reshape(*x.shape[:-1], -1)
+
+
+class RMSNorm(nnx.Module):
+    def __init__(self, width: int, epsilon: float, axis: int = -1) -> None:
+        self.weight = placeholder(width)
+        self.epsilon, self.axis = epsilon, axis
+
+    def __call__(self, x: Float[Array, "*shape"]) -> Float[Array, "*shape"]:
+        scale = jax.lax.rsqrt(jnp.square(x.astype(jnp.float32)).mean(self.axis, keepdims=True) + self.epsilon)
+        weight = self.weight[...].astype(x.dtype)
+        return (x * scale).astype(x.dtype) * (weight[:, None] if self.axis == 0 else weight)
+
 
 class LayerNorm(nnx.Module):
     def __init__(self, width: int, epsilon: float) -> None:
@@ -40,16 +74,20 @@ class LayerNorm(nnx.Module):
         return (normal * self.weight[...] + self.bias[...]).astype(x.dtype)
 
 
+def additive(visible: Bool[Array, "*shape"]) -> Float[Array, "*shape"]:
+    """A mask that is added, not selected: a CPU then fuses it and the softmax into the products."""
+    return jnp.where(visible, 0.0, -1e30)
+
+
 def attend(
     queries: Float[Array, "*batch q d"],
     keys: Float[Array, "*batch k d"],
     values: Float[Array, "*batch k d"],
-    visible: Bool[Array, "*#batch q k"],
+    mask: Bool[Array, "*#batch q k"] | Float[Array, "*#batch q k"],
 ) -> Float[Array, "*batch q d"]:
     """Attention on queries that are already scaled. A query that sees nothing stays finite."""
     scores = jnp.einsum("...qd,...kd->...qk", queries, keys, preferred_element_type=jnp.float32)
-    # Added, not selected: a CPU then fuses the mask and softmax into the products.
-    scores += jnp.where(visible, 0.0, -1e30)
+    scores += additive(mask) if mask.dtype == bool else mask
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product saves a pass over the largest array.
     mixed = jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values)
@@ -61,3 +99,32 @@ def dropout(x: Float[Array, "*shape"], rate: float, key: Array | None, site: int
     if key is None or rate == 0:
         return x
     return jnp.where(jax.random.bernoulli(jax.random.fold_in(key, site), 1 - rate, x.shape), x / (1 - rate), 0)
+
+
+class Noise(NamedTuple):
+    """Dropout for packed rows. Each token has a seed of its own, so its place in a row does not matter.
+
+    The bits are a hash of the seed, the site and the feature, which fuses into the arithmetic around it.
+    """
+
+    seeds: UInt32[Array, "*batch"] | None
+    rate: float
+
+    def fold_in(self, numbers: Int[Array, "*#batch"] | int) -> "Noise":
+        if self.seeds is None:
+            return self
+        return Noise(_scramble(self.seeds ^ _scramble(jnp.asarray(numbers + 1).astype(jnp.uint32))), self.rate)
+
+    def __call__(self, x: Float[Array, "*batch width"], site: int) -> Float[Array, "*batch width"]:
+        if (seeds := self.fold_in(site).seeds) is None or self.rate == 0:
+            return x
+        features = np.arange(x.shape[-1], dtype=np.uint32) * np.uint32(0x9E3779B9)
+        kept = _scramble(seeds[..., None] + features) >= np.uint32(self.rate * 2**32)
+        return jnp.where(kept, x / (1 - self.rate), 0)
+
+
+def _scramble(bits: UInt32[Array, "*shape"]) -> UInt32[Array, "*shape"]:
+    """MurmurHash3's finaliser."""
+    for shift, factor in (16, 0x85EBCA6B), (13, 0xC2B2AE35):
+        bits = (bits ^ (bits >> shift)) * np.uint32(factor)
+    return bits ^ (bits >> 16)

@@ -2,18 +2,19 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Bool, Float, Int
+from jaxtyping import Array, Float, Int
 
 from lfjax.errors import UserError
 from lfjax.models import weights
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.models.layers import Linear, attend, placeholder
+from lfjax.models.key_values import KeyValues, Placement
+from lfjax.models.layers import Linear, RMSNorm, placeholder
 
 MODEL_TYPES = ("llama", "qwen2")
 RENAMES = [
@@ -96,44 +97,16 @@ def _rotary_frequencies(checkpoint: Checkpoint, head_width: int) -> tuple[float,
     return tuple(frequencies.tolist())
 
 
-class KeyValues(NamedTuple):
-    """One layer's cache. A lane holds a prompt and, in any order, the tokens drawn after it."""
-
-    keys: Float[Array, "lanes kv_heads head_width columns"]
-    values: Float[Array, "lanes kv_heads columns head_width"]
-
-
-class Placement(NamedTuple):
-    """Where each token of a step sits, and what it sees. Padding has a lane past the last."""
-
-    position: Int[Array, "tokens"]
-    lane: Int[Array, "tokens"]
-    column: Int[Array, "tokens"]
-    seat: Int[Array, "tokens"]
-    """The token's place among its lane's queries."""
-    visible: Bool[Array, "lanes seats first_columns"]
-
-
-class RMSNorm(nnx.Module):
-    def __init__(self, config: LlamaConfig) -> None:
-        self.weight = placeholder(config.width)
-        self.epsilon = config.epsilon
-
-    def __call__(self, x: Float[Array, "width tokens"]) -> Float[Array, "width tokens"]:
-        scale = jax.lax.rsqrt(jnp.square(x.astype(jnp.float32)).mean(0) + self.epsilon)
-        return (x * scale).astype(x.dtype) * self.weight[...][:, None]
-
-
 class LlamaLayer(nnx.Module):
     def __init__(self, config: LlamaConfig) -> None:
         self.config = config
         width, kv_width = config.width, config.kv_heads * config.head_width
-        self.attention_norm = RMSNorm(config)
+        self.attention_norm = RMSNorm(config.width, config.epsilon, axis=0)
         self.q = Linear(width, config.heads * config.head_width, bias=config.qkv_bias)
         self.k = Linear(width, kv_width, bias=config.qkv_bias)
         self.v = Linear(width, kv_width, bias=config.qkv_bias)
         self.o = Linear(config.heads * config.head_width, width, bias=config.output_bias)
-        self.mlp_norm = RMSNorm(config)
+        self.mlp_norm = RMSNorm(config.width, config.epsilon, axis=0)
         self.gate = Linear(width, config.mlp_width, bias=config.mlp_bias)
         self.up = Linear(width, config.mlp_width, bias=config.mlp_bias)
         self.down = Linear(config.mlp_width, width, bias=config.mlp_bias)
@@ -149,24 +122,13 @@ class LlamaLayer(nnx.Module):
     def _attention(
         self, x: Float[Array, "width tokens"], cache: KeyValues, place: Placement
     ) -> tuple[Float[Array, "heads_width tokens"], KeyValues]:
-        kv_heads, head_width = self.config.kv_heads, self.config.head_width
-        tokens, (lanes, seats, columns) = x.shape[1], place.visible.shape
+        tokens, head_width = x.shape[1], self.config.head_width
         # The barrier stops XLA from folding the transposes into the products, which would undo `on_columns`.
         projected = jax.lax.optimization_barrier([linear.on_columns(x) for linear in (self.q, self.k, self.v)])
         q, k, v = (part.T.reshape(tokens, -1, head_width) for part in projected)
         q, k = self._rotate(q, place.position) * head_width**-0.5, self._rotate(k, place.position)
-        cache = KeyValues(
-            cache.keys.at[place.lane, :, :, place.column].set(k, mode="drop"),
-            cache.values.at[place.lane, :, place.column].set(v, mode="drop"),
-        )
-        group = self.config.heads // kv_heads
-        seated = jnp.zeros((lanes, seats, kv_heads, group, head_width), x.dtype)
-        seated = seated.at[place.lane, place.seat].set(q.reshape(tokens, kv_heads, group, head_width), mode="drop")
-        queries = seated.transpose(0, 2, 1, 3, 4).reshape(lanes, kv_heads, seats * group, head_width)
-        keys, values = cache.keys[..., :columns].swapaxes(2, 3), cache.values[:, :, :columns]
-        mixed = attend(queries, keys, values, jnp.repeat(place.visible, group, axis=1)[:, None])
-        mixed = mixed.reshape(lanes, kv_heads, seats, -1).at[place.lane, :, place.seat].get(mode="clip")
-        return jax.lax.optimization_barrier(mixed.reshape(tokens, -1).T), cache
+        cache = cache.put(k, v, place.lane, place.column)
+        return jax.lax.optimization_barrier(cache.attend(q, place, place.visible[:, None]).T), cache
 
     def _rotate(
         self, x: Float[Array, "tokens heads head_width"], position: Int[Array, "tokens"]
@@ -182,7 +144,7 @@ class Llama(nnx.Module):
         self.config = config
         self.embedding = placeholder(config.vocabulary, config.width)
         self.layers = nnx.List(LlamaLayer(config) for _ in range(config.layers))
-        self.norm = RMSNorm(config)
+        self.norm = RMSNorm(config.width, config.epsilon, axis=0)
         self.head = None if config.tied else placeholder(config.vocabulary, config.width)
 
     @property

@@ -43,23 +43,29 @@ def visibility(
     return (group[..., :, None] == group[..., None, :]) & ((seen == 0) | (seen == part[..., :, None]))
 
 
+def device_batches(lengths: Sequence[int]) -> Iterator[tuple[int, int, list[list[int]]]]:
+    """Batches that suit the devices: the rows on each device, their width, and the indices in each row."""
+    devices = jax.local_device_count()
+    # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
+    min_width, step, tokens = (256, 128, 32_768) if on_accelerator() else (192, 16, 1024)
+    if sum(lengths) < 4 * tokens:  # too little work to repay a finer shape
+        step *= 2
+    for width, rows in pack(lengths, min_width=min_width, width_step=step, tokens=tokens, devices=devices):
+        yield min(bucket(-(-len(rows) // devices)), max(1, tokens // width)), width, rows
+
+
 class PackedEncoder:
     """Embeddings and some layers, without dropout. One layer is compiled for each shape, and serves them all."""
 
     def __init__(self, embeddings: Embeddings, layers: Sequence[EncoderLayer], dtype: np.dtype) -> None:
         self._embeddings, self._layers = replicate((embeddings, list(layers)))
         self._zero = np.zeros((), dtype)
-        self.dtype, self.width = dtype, embeddings.word.shape[1]
+        self.dtype, self.width = dtype, embeddings.width
 
     def batches(self, groups: Sequence[Group]) -> Iterator[Batch]:
         devices = jax.local_device_count()
         lengths = [len(group.tokens) for group in groups]
-        # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
-        min_width, step, tokens = (256, 128, 32_768) if on_accelerator() else (192, 16, 1024)
-        if sum(lengths) < 4 * tokens:  # too little work to repay a finer shape
-            step *= 2
-        for width, rows in pack(lengths, min_width=min_width, width_step=step, tokens=tokens, devices=devices):
-            height = min(bucket(-(-len(rows) // devices)), max(1, tokens // width))
+        for height, width, rows in device_batches(lengths):
             packed = np.zeros((devices, height, width, 3), np.int32)
             group_of, part_of = np.zeros((2, devices, height, width), np.int32)
             places = {}

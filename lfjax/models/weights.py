@@ -1,11 +1,14 @@
 """Move weights between our modules and Hugging Face's names."""
 
+import json
 import re
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import jax
 import numpy as np
+import safetensors.numpy
 from flax import nnx
 
 from lfjax.errors import UserError
@@ -47,6 +50,20 @@ def export(module: nnx.Module, renames: Renames) -> dict[str, np.ndarray]:
     return {_rename(_dotted(path), renames): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(module)}
 
 
+def save(module: nnx.Module, renames: Renames, origin: Checkpoint, folder: Path) -> None:
+    """Write the weights, and the config of the checkpoint that they came from."""
+    safetensors.numpy.save_file(export(module, renames), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(origin.config, indent=2), "utf-8")
+    # safetensors writes for its owner alone, which would lock colleagues out of a shared run.
+    (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)
+
+
+def first_present(checkpoint: Checkpoint, *names: str) -> str:
+    """A weight that several layers share is saved under any one of their names."""
+    present = set(map(_plain, checkpoint.tensors()))
+    return next((name for name in names if name in present), names[0])
+
+
 def _dotted(path: jax.tree_util.KeyPath) -> str:
     return jax.tree_util.keystr(path, simple=True, separator=".").removesuffix(".value")
 
@@ -59,4 +76,4 @@ def _rename(path: str, renames: Renames) -> str:
 
 def _plain(name: str) -> str:
     """A name without what varies between files: a task model's prefix, and early BERT's gamma and beta."""
-    return _rename(name, [(r"^(roberta|bert|model)\.", ""), (r"\.gamma$", ".weight"), (r"\.beta$", ".bias")])
+    return _rename(name, [(r"^(roberta|bert|bleurt|model)\.", ""), (r"\.gamma$", ".weight"), (r"\.beta$", ".bias")])

@@ -22,7 +22,8 @@ FORMAT_VERSION = 1
 # What each stage's files depend on, by prefix. The data is compared by content, so its files may move.
 _STAGE_FIELDS = {
     "candidates": ("data.seed", "precision", "llm.", "generate.", "quality.", "metrics."),
-    "reranker": ("seed", "reranker."),
+    "parser": ("data.seed", "precision", "parser."),
+    "reranker": ("seed", "reranker.", "parser.enabled"),
 }
 _CHANGE_NO_RESULT = (
     "reranker.memory_gb",
@@ -35,7 +36,8 @@ _CHANGE_NO_RESULT = (
 
 
 class RunFolder:
-    def __init__(self, path: str | Path) -> None:
+    def __init__(self, path: str | Path, usage: Path | None = None) -> None:
+        """Runs that are given the same `usage` file share one budget."""
         self.path = Path(path).expanduser()
         self._lock = self.path / ".lock"
         self.config_file = self.path / "config.json"
@@ -45,8 +47,10 @@ class RunFolder:
         self.training = self.reranker / "training.json"
         """Written after the weights, so it marks the reranker as finished."""
         self.selection = self.reranker / "selection.json"
+        self.parser = self.path / "parser"
+        """It appears whole."""
         self.failed = self.path / "failed.jsonl"
-        self.usage = self.path / "usage.jsonl"
+        self.usage = usage or self.path / "usage.jsonl"
         self.predictions = self.path / "predictions.jsonl"
         self.results = self.path / "results.json"
 
@@ -100,7 +104,7 @@ class RunFolder:
             if found := [
                 path
                 for path in (self.exemplars, self.failed, self.usage, self.predictions, self.results, *stages)
-                if path.exists()
+                if path.exists() and path.parent == self.path
             ]:
                 raise UserError(f"{self.path} is not a run, yet has {found[0].name}. Give another --workdir.")
             return

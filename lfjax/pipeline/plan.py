@@ -18,15 +18,19 @@ from lfjax.llm.api.ledger import Ledger, Usage, describe, estimate_tokens
 from lfjax.llm.local import LocalLLM
 from lfjax.llm.protocol import LLM
 from lfjax.llm.replies import with_cache
+from lfjax.models import t5
 from lfjax.models.bert import BertConfig
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.models.llama import LlamaConfig
+from lfjax.pipeline.parser import ParserTraining
 
 _SHARE_OF_PEAK = 0.6
 _DAY = 86_400
 
 
-def plan(config: Config, data: Data, llm: LLM | None, encoder: Checkpoint) -> Iterator[str]:
+def plan(
+    config: Config, data: Data, llm: LLM | None, encoder: Checkpoint, parser: ParserTraining | None
+) -> Iterator[str]:
     """The stages, and their time on this machine."""
     rows = data.rows
     source_tokens, text_tokens = _mean_tokens(rows, encoder)
@@ -35,6 +39,11 @@ def plan(config: Config, data: Data, llm: LLM | None, encoder: Checkpoint) -> It
     yield f"Rows: {sizes}. Devices: {jax.local_device_count()} x {jax.local_devices()[0].device_kind}."
 
     flops, lists = 0.0, len(sources_without_candidates(rows))
+    if parser:
+        yield f"Train {parser.origin.name} as the parser: {len(parser.pairs):,} pairs, {config.parser.epochs} epochs."
+        reading, writing = t5.architecture(parser.origin).token_parameters
+        passes = 3 * len(parser.pairs) * config.parser.epochs * config.parser.folds + candidates * len(rows)
+        flops += 2 * (reading * text_tokens + writing * source_tokens) * passes
     if llm:
         yield f"Generate {lists:,} lists of up to {config.generate.candidates} with {config.llm.model}."
     if isinstance(llm, LocalLLM):

@@ -17,11 +17,14 @@ from lfjax.generate.candidates import generate, sources_without_candidates
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
 from lfjax.llm.protocol import LLM
+from lfjax.metrics.protocol import Comparison
+from lfjax.metrics.scores import metric_scores
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.pipeline.folder import RunFolder, read_json
+from lfjax.pipeline.parser import parser_of
 from lfjax.rerank.scoring import Scorer
 from lfjax.selection.methods import Selection
-from lfjax.selection.signals import Signals, list_signals
+from lfjax.selection.signals import Signals, list_signals, parser_signals
 
 log = logging.getLogger(__name__)
 
@@ -33,8 +36,9 @@ class Run:
         self.config = config
         self._folder = folder
         self._ledger = Ledger(config)  # predictions have a budget of their own, and leave the run as it is
-        checkpoint = Checkpoint(str(folder.reranker), folder.reranker, "the run's reranker")
+        checkpoint = Checkpoint(str(folder.reranker), folder.reranker, "the run's reranker", local=True)
         self._scorer = Scorer(checkpoint, config.reranker, config.precision)
+        self.parser = parser_of(folder, config)
 
     def rank(self, source: str, candidates: Sequence[str]) -> list[Candidate]:
         """The candidates by the reranker's score, best first."""
@@ -53,14 +57,22 @@ class Run:
             if self.config.llm.is_api:
                 log.info("Spent so far: %s.", self._ledger.summary())
         scored = self._with_scores(listed)
-        return self.with_outputs(scored, self.signals(scored))
+        return self.with_outputs(scored, self.signals(scored, parsed=self.config.fuses_parser, saved=False))
 
     @functools.cached_property
     def selection(self) -> Selection:
         return Selection(**read_json(self._folder.selection))
 
-    def signals(self, rows: Sequence[Row]) -> list[Signals]:
-        return list_signals(rows, self.pairs)
+    def signals(self, rows: Sequence[Row], *, parsed: bool = True, saved: bool = True) -> list[Signals]:
+        """If `parsed`, with those of the run's parser, if it has one; if `saved`, these go through the cache."""
+        signals = list_signals(rows, self.pairs)
+        if not (parsed and self.parser):
+            return signals
+        if saved:
+            scores = metric_scores(rows, "parser", self.parser)
+        else:
+            scores = self.parser([Comparison(row.texts, [], row.source) for row in rows])
+        return [known and known | parser_signals(found) for known, found in zip(signals, scores, strict=True)]
 
     def with_outputs(self, rows: Sequence[Row], signals: Sequence[Signals]) -> list[Row]:
         return [

@@ -1,5 +1,6 @@
 """The stages of training, each from the run's files to the run's files."""
 
+import functools
 import logging
 from collections.abc import Iterator
 
@@ -17,11 +18,13 @@ from lfjax.llm.api.addresses import address_of
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
 from lfjax.metrics.labels import label
+from lfjax.metrics.protocol import Metric
 from lfjax.metrics.scores import open_metrics
 from lfjax.models import bert
 from lfjax.models.checkpoint import find_checkpoint
 from lfjax.pipeline.evaluate import reported_metrics
 from lfjax.pipeline.folder import RunFolder, write_json, write_rows
+from lfjax.pipeline.parser import ParserTraining, parser_metric
 from lfjax.pipeline.plan import plan, spending
 from lfjax.pipeline.run import Run
 from lfjax.rerank.model import save_reranker
@@ -51,12 +54,14 @@ class Stages:
         judge = config.llms()["judge"]
         self._judge = open_llm(judge, config.precision, self._ledger, "judge") if config.judge.wanted else None
         labelling = () if all(row.has_quality for row in data.rows) else config.quality.metrics
-        self._metrics = open_metrics([*labelling, *reported_metrics(config, data.splits["test"])], config.metrics)
-        self._labellers = {name: self._metrics[name] for name in labelling}
+        self._parser = ParserTraining(config, data) if config.uses_parser else None
+        names = [*labelling, *reported_metrics(config, data.splits["test"])]
+        self._metrics = open_metrics(names, config.metrics, parser_metric([folder.parser], config))
+        self._labellers = {name: self._metrics[name] for name in map(config.metrics.reported_name, labelling)}
 
     def describe(self, *, with_prompt: bool) -> Iterator[str]:
         config, test = self._config, self._data.splits["test"]
-        yield from plan(config, self._data, self._llm, self._encoder)
+        yield from plan(config, self._data, self._llm, self._encoder, self._parser)
         if self._llm and with_prompt:
             yield from spending(config, self._data, self._llm, self._pairs, self._ledger)
         if self._judge:
@@ -70,8 +75,12 @@ class Stages:
         """Print the plan, then fetch and check whatever a later stage could trip on."""
         for line in self.describe(with_prompt=self._config.llm.is_api):
             log.info("%s", line)
-        for part in filter(None, (self._encoder, self._llm, self._judge, *self._metrics.values())):
+        for part in filter(None, (self._encoder, self._llm, self._judge, self._parser, *self._metrics.values())):
             part.verify()
+
+    def fit_parser(self) -> None:
+        if self._parser and not self._folder.parser.exists():
+            self._parser.copy_to(self._folder.parser)
 
     def make_lists(self) -> None:
         if self._listed:
@@ -87,7 +96,7 @@ class Stages:
         remaining = iter(rows)
         splits = {split: [next(remaining) for _ in some] for split, some in data.splits.items()}
         self._account_for_failures(splits)
-        labelled = label(splits, self._labellers)
+        labelled = label(splits, self._labellers, self._cross_fitted)
         if data.pairs:
             write_rows(self._folder.exemplars, data.pairs)
         for split in SPLITS:
@@ -112,24 +121,29 @@ class Stages:
         lists = neighbour_lists(
             self._unrated_training(), self._pairs, config.reranker.neighbour_lists, config.data.seed
         )
-        return self._label_on_training_scale(lists) if lists else []
+        return self._label_on_training_scale("neighbours", lists) if lists else []
 
     def _unrated_training(self) -> list[Row]:
         """The training lists that metrics labelled. A user's own ratings are on another scale."""
         listed = zip(read_rows(self._folder.candidates("train")), self._data.splits["train"], strict=True)
         return [row for row, given in listed if not given.has_quality]
 
-    def _label_on_training_scale(self, rows: list[Row]) -> list[Row]:
+    @functools.cached_property
+    def _cross_fitted(self) -> dict[str, Metric]:
+        wanted = "parser" in self._labellers and self._config.parser.folds > 1
+        return {"parser": self._parser.cross_fitted()} if self._parser and wanted else {}
+
+    def _label_on_training_scale(self, split: str, rows: list[Row]) -> list[Row]:
         # The training lists set the scale again; their scores are in the cache.
         cleared = [row.with_column("quality", [None] * len(row.candidates)) for row in self._unrated_training()]
-        return label({"train": cleared, "others": rows}, self._labellers)["others"]
+        return label({"train": cleared, split: rows}, self._labellers, self._cross_fitted)[split]
 
     def _retry_test_rows(self) -> None:
         if self._llm:
             config, folder = self._config, self._folder
             splits = {split: list(read_rows(folder.candidates(split))) for split in SPLITS}
             splits["test"] = generate(splits["test"], self._llm, self._pairs, config.generate, config.data.seed)
-            write_rows(folder.candidates("test"), self._label_on_training_scale(splits["test"]))
+            write_rows(folder.candidates("test"), self._label_on_training_scale("test", splits["test"]))
             self._account_for_failures(splits)
 
     def _account_for_failures(self, splits: dict[str, list[Row]]) -> None:
@@ -176,13 +190,14 @@ def _require_variety(config: Config) -> None:
 def fit_selectors(config: Config, folder: RunFolder) -> None:
     run = Run(folder, config)
 
-    def examples(rows: list[Row]) -> list[Example]:
+    def examples(rows: list[Row], *, parsed: bool) -> list[Example]:
         return [
             Example(row.source, signals, np.array([candidate.quality for candidate in row.candidates]))
-            for row, signals in zip(rows, run.signals(rows), strict=True)
+            for row, signals in zip(rows, run.signals(rows, parsed=parsed), strict=True)
         ]
 
     train_rows, dev_rows = (merge_repeats(list(read_rows(folder.candidates(split)))) for split in ("train", "dev"))
     sample = train_rows[:: -(-len(train_rows) // _LISTS_FOR_THE_MIX)]
-    selection = fit_selection(examples(sample), examples(run.with_saved_scores(dev_rows)))
+    dev = examples(run.with_saved_scores(dev_rows), parsed=config.fuses_parser)
+    selection = fit_selection(examples(sample, parsed=False), dev)
     write_json(folder.selection, selection.to_json())

@@ -1,7 +1,8 @@
 """The results as a table for a terminal."""
 
 import sys
-from typing import Any
+from collections.abc import Iterable, Sequence
+from typing import Any, TextIO
 
 from rich import box
 from rich.console import Console
@@ -9,18 +10,16 @@ from rich.table import Table
 
 from lfjax.llm.api.ledger import describe
 
-_SIGNIFICANT = 0.01
+SIGNIFICANT = 0.01
 
 
 def print_results(results: dict[str, Any]) -> None:
     metrics = list(results["methods"]["final"])
-    table = Table("method", *metrics, box=box.MARKDOWN)
-    for method in results["methods"]:
-        table.add_row(method, *(_cell(results, method, metric) for metric in metrics))
+    cells = [[method, *(_cell(results, method, metric) for metric in metrics)] for method in results["methods"]]
     rows = results["rows"]
     notes = [
         f"Means over {rows['test']:,} test rows, with 95% intervals. Dev chose {results['final_method']} as final.",
-        f"* differs from {results['baseline']} (p < {_SIGNIFICANT}).  ~ scored by a signal that the method uses.",
+        f"* differs from {results['baseline']} (p < {SIGNIFICANT}).  ~ scored by a signal that the method uses.",
     ]
     if results["unavailable"]:
         notes.append(f"Unavailable without log-probabilities or counts: {', '.join(results['unavailable'])}.")
@@ -40,13 +39,26 @@ def print_results(results: dict[str, Any]) -> None:
     if results["costs"]["requests"]:
         notes.append(f"API use: {describe(results['costs'])}.")
     notes += [f"{name}: {signature}" for name, signature in results["signatures"].items()]
-    console = Console(markup=False, highlight=False, emoji=False, width=None if sys.stdout.isatty() else 200)
-    console.print(table)
-    console.print("\n".join(notes), soft_wrap=True)
+    print_table(["method", *metrics], cells, notes, sys.stdout)
 
 
 def _cell(results: dict[str, Any], method: str, metric: str) -> str:
-    digits = 1 if metric in ("bleu", "chrf") else 3
-    low, high = results["intervals"][method][metric]
-    marks = "*" * (results["p_values"][method][metric] < _SIGNIFICANT) + "~" * (metric in results["own_signal"][method])
-    return f"{results['methods'][method][metric]:.{digits}f} [{low:.{digits}f}, {high:.{digits}f}] {marks}"
+    low, high = (figure(bound, metric) for bound in results["intervals"][method][metric])
+    marks = "*" * (results["p_values"][method][metric] < SIGNIFICANT) + "~" * (metric in results["own_signal"][method])
+    return f"{figure(results['methods'][method][metric], metric)} [{low}, {high}] {marks}"
+
+
+def figure(value: float, metric: str) -> str:
+    if metric in ("bleu", "chrf"):
+        return f"{value:.1f}"
+    return f"{value:.1e}" if metric == "parser" and 0 < value < 0.001 else f"{value:.3f}"
+
+
+def print_table(header: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str], file: TextIO) -> None:
+    """A table that is also Markdown, with notes under it."""
+    table = Table(*(title.replace("|", r"\|") for title in header), box=box.MARKDOWN)
+    for row in rows:
+        table.add_row(*(cell.replace("|", r"\|") for cell in row))
+    console = Console(file=file, markup=False, highlight=False, emoji=False, width=None if file.isatty() else 1000)
+    console.print(table)
+    console.print("\n".join(notes), soft_wrap=True)

@@ -48,11 +48,21 @@ class ListArrays(NamedTuple):
         return x, visibility(self.real, part), jnp.maximum(self.starts, 0)
 
 
-def list_loss(
-    model: Reranker, table: Table, arrays: ListArrays, key: Array, *, margin: float, rate: float
-) -> Float[Array, ""]:
-    scores = model(*arrays.inputs(table), rate, key)
-    return margin_loss(scores.ravel(), arrays.quality.ravel(), arrays.starts.ravel() >= 0, margin)
+def lists_loss(
+    model: Reranker,
+    table: Table,
+    lists: ListArrays,
+    index: Int[Array, "lists"],
+    key: Array,
+    *,
+    margin: float,
+    rate: float,
+) -> tuple[Float[Array, ""], Int[Array, ""]]:
+    def one(arrays: ListArrays, index: Int[Array, ""]) -> Float[Array, ""]:
+        scores = model(*arrays.inputs(table), rate, jax.random.fold_in(key, index))
+        return margin_loss(scores.ravel(), arrays.quality.ravel(), arrays.starts.ravel() >= 0, margin)
+
+    return jax.vmap(one)(lists, index).sum(where=index >= 0), (index >= 0).sum()
 
 
 def _over_lists(method: Callable[..., Array]) -> Callable[..., Array]:

@@ -1,36 +1,26 @@
 """The reranker: an encoder under Hugging Face's sequence-classification head."""
 
-import json
 from collections.abc import Sequence
 from pathlib import Path
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-import safetensors.numpy
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from lfjax.cache import content_seed
 from lfjax.models import bert, weights
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.models.layers import Linear, dropout
-
-
-class Head(nnx.Module):
-    def __init__(self, width: int) -> None:
-        self.dense = Linear(width, width)
-        self.out = Linear(width, 1)
-
-    def __call__(self, x: Float[Array, "*batch width"], rate: float, key: Array | None) -> Float[Array, "*batch"]:
-        hidden = jnp.tanh(self.dense(dropout(x, rate, key, 0)))
-        return self.out(dropout(hidden, rate, key, 1))[..., 0]
+from lfjax.models.layers import dropout
 
 
 class Reranker(nnx.Module):
     """The whole model, or only its upper part: then it starts from the states of the layers below."""
 
-    def __init__(self, embeddings: bert.Embeddings | None, layers: Sequence[bert.EncoderLayer], head: Head) -> None:
+    def __init__(
+        self, embeddings: bert.Embeddings | None, layers: Sequence[bert.EncoderLayer], head: bert.Head
+    ) -> None:
         self.embeddings = embeddings
         self.layers = nnx.List(layers)
         self.head = head
@@ -90,20 +80,11 @@ def load_reranker(checkpoint: Checkpoint, seed: int | None = None) -> Reranker:
 
     config = bert.BertConfig.of(checkpoint)
     encoder = bert.Encoder(config)
-    model = Reranker(encoder.embeddings, list(encoder.layers), Head(config.width))
-    return weights.load(model, checkpoint, _renames(checkpoint), fresh=fresh)
+    model = Reranker(encoder.embeddings, list(encoder.layers), bert.Head(config.width))
+    return weights.load(model, checkpoint, bert.renames_with_head(checkpoint), fresh=fresh)
 
 
 def save_reranker(model: Reranker, origin: Checkpoint, folder: Path) -> None:
     """Write all that scoring needs, so that a run works where `origin` cannot be had."""
-    safetensors.numpy.save_file(weights.export(model, _renames(origin)), folder / "model.safetensors")
-    (folder / "config.json").write_text(json.dumps(origin.config, indent=2), "utf-8")
-    # safetensors writes for its owner alone, which would lock colleagues out of a shared run.
-    (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)
+    weights.save(model, bert.renames_with_head(origin), origin, folder)
     origin.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-
-
-def _renames(checkpoint: Checkpoint) -> weights.Renames:
-    is_bert = checkpoint.config["model_type"] == "bert"
-    dense, out = ("pooler.dense", "classifier") if is_bert else ("classifier.dense", "classifier.out_proj")
-    return [*bert.RENAMES, (r"^head\.dense", dense), (r"^head\.out", out)]

@@ -16,11 +16,12 @@ from lfjax.config import Precision, RerankerConfig
 from lfjax.data.rows import Row
 from lfjax.devices import compute_dtype, replicate
 from lfjax.errors import UserError
+from lfjax.metrics.statistics import pairwise_accuracy
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.models.packed import Group, PackedEncoder
 from lfjax.progress import progress_bar
 from lfjax.rerank.features import Features, Resident, frozen_features
-from lfjax.rerank.lists import LabelledList, Lists, Span, list_loss
+from lfjax.rerank.lists import LabelledList, Lists, Span, lists_loss
 from lfjax.rerank.loss import margin_loss
 from lfjax.rerank.model import Reranker, load_reranker
 from lfjax.rerank.scoring import make_layouts
@@ -71,7 +72,7 @@ def train_reranker(
         train_lists, dev_lists = (Lists(table, some, tight) for some in (items[: len(train)], items[len(train) :]))
         result = fit(
             part,
-            functools.partial(list_loss, margin=config.margin, rate=config.dropout),
+            functools.partial(lists_loss, margin=config.margin, rate=config.dropout),
             train_lists,
             functools.partial(_evaluate, dev_lists, config.margin),
             Schedule(f"the {name}", epochs, config.lists_per_step, config.learning_rate, patience, seed),
@@ -158,8 +159,7 @@ def _evaluate(dev: Lists, margin: float, model: Reranker) -> dict[str, float]:
         size = power_of_two(len(scores), 8)
         padded = np.pad([scores, quality, np.ones_like(scores)], ((0, 0), (0, size - len(scores))))
         by_size.setdefault(size, []).append(padded)
-        gaps = np.subtract.outer(scores, scores)[np.greater.outer(quality, quality)]
-        accuracies.append(np.mean((np.sign(gaps) + 1) / 2) if gaps.size else 0.5)
+        accuracies.append(pairwise_accuracy(scores, quality))
     stacks = [np.stack(padded, axis=1) for padded in by_size.values()]
     losses = np.concatenate([_list_losses(scores, quality, valid > 0, margin) for scores, quality, valid in stacks])
     return {

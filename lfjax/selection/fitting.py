@@ -24,13 +24,14 @@ class Example(NamedTuple):
 
 
 def fit_selection(train: Sequence[Example], dev: Sequence[Example]) -> Selection:
-    """Training lists help to weigh the signals that nothing was trained on. The reranker's weight is dev's alone."""
+    """Training lists help to weigh the signals that nothing was trained on. The others' weights are dev's alone."""
+    trained = ("score", *["parser_share"] * ("parser_share" in dev[0].signals))
     fitters: dict[str, Callable[[Sequence[Example]], Weights]] = {
-        FUSED_WITHOUT_LOGPROB: functools.partial(_fit_fused, _TEXT_SIGNALS, train)
+        FUSED_WITHOUT_LOGPROB: functools.partial(_fit_fused, _TEXT_SIGNALS, trained, train)
     }
     if all("logprob" in example.signals for example in dev):
         with_logprob = [example for example in train if "logprob" in example.signals]
-        fitters["fused"] = functools.partial(_fit_fused, (*_TEXT_SIGNALS, "logprob"), with_logprob)
+        fitters["fused"] = functools.partial(_fit_fused, (*_TEXT_SIGNALS, "logprob"), trained, with_logprob)
         fitters["combined"] = _fit_combined
     known = [method for method, weights in FIXED.items() if all(weights.keys() <= e.signals.keys() for e in dev)]
     held_out = {method: _picked_quality(FIXED[method], dev) for method in known}
@@ -75,12 +76,18 @@ def _fit_combined(dev: Sequence[Example]) -> Weights:
     return max(grid, key=lambda weights: _picked_quality(weights, dev).sum())
 
 
-def _fit_fused(names: tuple[str, ...], train: Sequence[Example], dev: Sequence[Example]) -> Weights:
+def _fit_fused(
+    names: tuple[str, ...], trained: tuple[str, ...], train: Sequence[Example], dev: Sequence[Example]
+) -> Weights:
     prior = [0.3 if name in ("consensus", "logprob") else 0 for name in names]
     untrained = _ridge([*train, *dev], lambda e: np.stack([e.signals[name] for name in names], axis=1), prior)
     weights = dict(zip(names, untrained.tolist(), strict=True))
-    share, score = _ridge(dev, lambda e: np.stack([mix(weights, e.signals), e.signals["score"]], axis=1), [0.4, 0.3])
-    return {name: float(share * weight) for name, weight in weights.items()} | {"score": float(score)}
+    share, *rest = _ridge(
+        dev,
+        lambda e: np.stack([mix(weights, e.signals), *(e.signals[name] for name in trained)], axis=1),
+        [0.4] + [0.3] * len(trained),
+    ).tolist()
+    return {name: share * weight for name, weight in weights.items()} | dict(zip(trained, rest, strict=True))
 
 
 def _ridge(

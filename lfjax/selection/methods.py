@@ -12,12 +12,13 @@ from lfjax.selection.signals import Signals
 
 Weights = dict[str, float]
 
-METHODS = ("random", "self_consistency", "generator", "mbr", "reranker", "combined", "fused")
+METHODS = ("random", "self_consistency", "generator", "mbr", "parser", "reranker", "combined", "fused")
 FIXED: dict[str, Weights] = {
     "random": {},
     "self_consistency": {"count": 1.0},
     "generator": {"logprob": 1.0},
     "mbr": {"consensus": 1.0},
+    "parser": {"parser": 1.0},
     "reranker": {"score": 1.0},
 }
 FUSED_WITHOUT_LOGPROB = "fused_without_logprob"

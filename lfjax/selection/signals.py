@@ -14,6 +14,7 @@ Signals = dict[str, Float[np.ndarray, "candidates"]]
 """Columns by name. One that any candidate lacks is absent, and a row with no candidates has none."""
 
 OVERLAP_SIGNALS = frozenset({"consensus", "coverage", "precedent", "echo"})
+PARSER_SIGNALS = frozenset({"parser", "parser_share"})
 
 _NEIGHBOURS = 10
 _SHARPNESS = 4
@@ -26,6 +27,12 @@ def list_signals(rows: Sequence[Row], pairs: Pairs) -> list[Signals]:
     """The signals of each row. `pairs` are the training pairs; a row never meets its own source's."""
     neighbours = pairs.nearest([row.source for row in rows], _NEIGHBOURS)
     return [_signals(row, near, pairs) if row.candidates else {} for row, near in zip(rows, neighbours, strict=True)]
+
+
+def parser_signals(probabilities: Sequence[float]) -> Signals:
+    """Probabilities span many orders of magnitude, so they are compared as logarithms and mixed as shares."""
+    floored = np.maximum(probabilities, 1e-300)
+    return {"parser": np.log(floored), "parser_share": floored / floored.max()}
 
 
 def _signals(row: Row, neighbours: list[Neighbour], pairs: Pairs) -> Signals:

@@ -22,11 +22,12 @@ from lfjax.training.checkpoints import Checkpoints
 
 log = logging.getLogger(__name__)
 
-CHECKPOINT_SECONDS = 30.0
+CHECKPOINT_SECONDS = 50.0
 
 M = TypeVar("M")
-Loss = Callable[[Any, Any, Any, Array], Float[Array, ""]]
-"""The loss of one example, from the model, the data that examples share, the example and its dropout key."""
+Loss = Callable[[Any, Any, Any, Int[Array, "batch"], Array], tuple[Float[Array, ""], Array]]
+"""A device's share of a step, as a sum of losses and the number of its terms. It is given the model, the data that
+examples share, their own arrays, their indices and the epoch's key. Dropout must depend on the last two alone."""
 
 
 class Examples(Protocol):
@@ -35,8 +36,8 @@ class Examples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def gather(self, indices: Int[np.ndarray, "*batch"]) -> tuple[Any, Any]:
-        """The data that the examples share, and their own arrays with leading axes `batch`. -1 is padding."""
+    def gather(self, indices: Int[np.ndarray, "devices steps batch"]) -> tuple[Any, Any]:
+        """The data that the examples share, and their own arrays, led by devices and steps. -1 is padding."""
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,14 @@ class Schedule:
     learning_rate: float
     patience: int | None
     seed: int
+    decays: bool = False
+    """Whether the learning rate rises over the first twentieth of the steps, and then falls to nothing."""
+
+    def optimizer(self, steps_an_epoch: int) -> optax.GradientTransformation:
+        if not self.decays:
+            return optax.adam(self.learning_rate)
+        steps, peak = len(self.epochs) * steps_an_epoch, self.learning_rate
+        return optax.adam(lambda step: peak * jnp.minimum((step + 1) / math.ceil(steps / 20), 1) * (1 - step / steps))
 
 
 @dataclass
@@ -54,6 +63,7 @@ class _Progress:
     step: int = 0
     """Steps done in the epoch under way."""
     loss_sum: float = 0.0
+    terms: int = 0
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)
 
     def epochs_since_best(self) -> int:
@@ -83,7 +93,8 @@ def fit(
     """Train every parameter of `model`, resuming from `folder`. `evaluate` gives a "dev_loss" after each epoch."""
     # Plain lists pass through the compiled step: walking a module would cost more than a small step.
     best, structure = jax.tree.flatten(_to_host(model))
-    optimizer = optax.adam(schedule.learning_rate)
+    steps = math.ceil(len(examples) / schedule.examples_per_step)
+    optimizer = schedule.optimizer(steps)
     run_steps = make_steps(lambda leaves, *rest: loss(jax.tree.unflatten(structure, leaves), *rest), optimizer)
     state, progress = (best, _to_host(optimizer.init(best))), _Progress()
     checkpoints = Checkpoints(folder)
@@ -100,7 +111,6 @@ def fit(
             checkpoints.save((state, best), dataclasses.asdict(progress))
             saved_at = time.monotonic()
 
-    steps = math.ceil(len(examples) / schedule.examples_per_step)
     done = len(progress.history) * steps + progress.step
     with progress_bar(f"Training {schedule.name}", len(schedule.epochs) * steps, "steps", done) as bar:
         while not progress.finished(schedule):
@@ -111,13 +121,14 @@ def fit(
                 chunk = order[progress.step : progress.step + examples.steps_per_call]
                 padded = np.pad(chunk, ((0, examples.steps_per_call - len(chunk)), (0, 0)), constant_values=-1)
                 indices = split_over_devices(padded)
-                state, loss_sum = run_steps(state, key, len(chunk), indices, *examples.gather(indices))
+                state, loss_sum, terms = run_steps(state, key, len(chunk), indices, *examples.gather(indices))
                 progress.step += len(chunk)
                 progress.loss_sum += float(loss_sum)
+                progress.terms += int(terms)
                 _stop_unless(math.isfinite(progress.loss_sum))
                 bar.update(len(chunk))
                 save_if(False)
-            record = {"epoch": epoch + 1, "train_loss": progress.loss_sum / len(examples)}
+            record = {"epoch": epoch + 1, "train_loss": progress.loss_sum / progress.terms}
             record |= evaluate(jax.tree.unflatten(structure, state[0]))
             _stop_unless(math.isfinite(record["dev_loss"]))
             log.info("  ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in record.items()))
@@ -134,22 +145,17 @@ def make_steps(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[
 
     def run_steps(
         state: Any, key: Array, count: Int[Array, ""], indices: Int[Array, "steps batch"], shared: Any, batches: Any
-    ) -> tuple[Any, Float[Array, ""]]:
+    ) -> tuple[Any, Float[Array, ""], Int[Array, ""]]:
         def step(number: Int[Array, ""], carry: Any) -> Any:
-            (params, optimizer_state), loss_sum = carry
+            (params, optimizer_state), loss_sum, terms = carry
             index, batch = jax.tree.map(lambda array: array[number], (indices, batches))
-            # Dropout is keyed by the example, so that neither its slot nor its device matters.
-            keys = jax.vmap(jax.random.fold_in, (None, 0))(key, index)
-
-            def local_sum(params: Any) -> Float[Array, ""]:
-                return jax.vmap(loss, (None, None, 0, 0))(params, shared, batch, keys).sum(where=index >= 0)
-
             # Reduce after differentiating: a psum inside the loss would scale the gradient by the device count.
-            (total, gradient), real = sum_over_devices((jax.value_and_grad(local_sum)(params), (index >= 0).sum()))
+            local = jax.value_and_grad(loss, has_aux=True)(params, shared, batch, index, key)
+            (total, real), gradient = sum_over_devices(local)
             updates, optimizer_state = optimizer.update(jax.tree.map(lambda g: g / real, gradient), optimizer_state)
-            return (optax.apply_updates(params, updates), optimizer_state), loss_sum + total
+            return (optax.apply_updates(params, updates), optimizer_state), loss_sum + total, terms + real
 
-        return jax.lax.fori_loop(0, count, step, (state, jnp.zeros(())))
+        return jax.lax.fori_loop(0, count, step, (state, jnp.zeros(()), jnp.zeros((), jnp.int32)))
 
     return parallel(run_steps, (None, None, None, 0, None, 0), reduced=True, donate=(0,))
 

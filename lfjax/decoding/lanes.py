@@ -1,0 +1,74 @@
+"""What the decoding loop asks of a model: a cache in lanes, and a step."""
+
+import abc
+import functools
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from lfjax.batching import bucket, round_up
+from lfjax.devices import on_accelerator
+from lfjax.models.key_values import KeyValues
+
+
+class Root(NamedTuple):
+    """The first token that a job feeds. The columns before its position hold the prompt."""
+
+    token: int
+    position: int
+
+
+class Lanes(abc.ABC):
+    """One layer is compiled and called for each in turn, so a new shape costs a fraction of a second."""
+
+    column_step: int
+
+    def __init__(self, layers: Sequence[Any], caches: list[KeyValues], seats: int) -> None:
+        # Flattened once: walking a module costs more than launching its program.
+        self._layers = [jax.tree.leaves(layer) for layer in layers]
+        self._layer_structure = jax.tree.structure(layers[0])
+        self._caches, self.seats = caches, seats
+        self.count, _, self.columns, _ = caches[0].values.shape
+
+    def widen(self, columns: int) -> None:
+        """Make room for at least `columns` tokens in every lane."""
+        self.columns = widen(self._caches, round_up(columns, self.column_step))
+
+    @abc.abstractmethod
+    def turn(self, prompt: Sequence[int]) -> Any:
+        """Prompts are admitted in the order of this key."""
+
+    @abc.abstractmethod
+    def root(self, prompt: Sequence[int]) -> Root: ...
+
+    @abc.abstractmethod
+    def admit(self, prompts: dict[int, Sequence[int]]) -> None:
+        """Put each prompt in its lane."""
+
+    @abc.abstractmethod
+    def step(self, tokens: Int[np.ndarray, "tokens"], place: Sequence[np.ndarray]) -> Float[Array, "vocabulary tokens"]:
+        """Feed tokens, placed as `Placement` says, and give the logits of their successors."""
+
+
+def lane_count(prompts: int, seats: int, lane_bytes: int) -> int:
+    """Enough lanes to keep the products large, within a budget for the cache."""
+    tokens_a_step, budget = (1024, 8e9) if on_accelerator() else (128, 2e9)
+    return max(1, min(bucket(prompts), tokens_a_step // seats, int(budget / lane_bytes)))
+
+
+def widen(caches: list[KeyValues], columns: int) -> int:
+    """Pad the caches in place to at least `columns`, and say how many they have."""
+    if (extra := columns - caches[0].values.shape[2]) > 0:
+        for index, cache in enumerate(caches):
+            caches[index] = _pad_columns(cache, extra)
+    return caches[0].values.shape[2]
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _pad_columns(cache: KeyValues, extra: int) -> KeyValues:
+    none, more = (0, 0), (0, extra)
+    return KeyValues(jnp.pad(cache.keys, (none, none, none, more)), jnp.pad(cache.values, (none, none, more, none)))

@@ -1,0 +1,109 @@
+"""A Llama in the decoding loop. A prompt is prefilled from the longest prefix that any lane holds."""
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, Int
+
+from lfjax.batching import round_up
+from lfjax.decoding.lanes import Lanes, Root, lane_count
+from lfjax.models.key_values import KeyValues, Placement
+from lfjax.models.layers import RMSNorm
+from lfjax.models.llama import Llama
+from lfjax.models.pairs import common_length
+
+_PREFILL_CHUNK = 256
+_PREFILL_STEP = 32
+
+
+class LlamaLanes(Lanes):
+    column_step = 64
+
+    def __init__(self, model: Llama, prompts: Sequence[Sequence[int]], seats: int) -> None:
+        self._model, self._embedding = model, model.embedding.get_value()
+        config, dtype = model.config, self._embedding.dtype
+        column_bytes = 2 * config.layers * config.kv_heads * config.head_width * dtype.itemsize
+        # At most 32 lanes on a CPU: each holds a whole prompt, and every step reads them all.
+        count = lane_count(len(prompts), max(seats, 4), (max(map(len, prompts)) + seats * 32) * column_bytes)
+        columns = round_up(max(map(len, sorted(prompts, key=self.turn)[:count])) + self.column_step, self.column_step)
+        caches = [KeyValues.empty(count, config.kv_heads, columns, config.head_width, dtype) for _ in model.layers]
+        super().__init__(list(model.layers), caches, seats)
+        self._held: list[Sequence[int]] = [[] for _ in range(count)]
+
+    def turn(self, prompt: Sequence[int]) -> Any:
+        # Short prompts first, so that the cache widens late; like prompts together, so that they share a prefix.
+        return len(prompt) // 128, prompt
+
+    def root(self, prompt: Sequence[int]) -> Root:
+        return Root(prompt[-1], len(prompt) - 1)
+
+    def admit(self, prompts: dict[int, Sequence[int]]) -> None:
+        for lane, prompt in prompts.items():
+            shared = [common_length(other, prompt[:-1]) for other in self._held]
+            donor = int(np.argmax(shared))
+            self.widen(len(prompt))
+            self._prefill(lane, prompt[:-1], donor, shared[donor])
+            self._held[lane] = prompt[:-1]
+
+    def step(self, tokens: Int[np.ndarray, "tokens"], place: Sequence[np.ndarray]) -> Float[Array, "vocabulary tokens"]:
+        return _logits(self._model.norm, self._model.output_weight, self._forward(tokens, self._caches, place))
+
+    def _prefill(self, lane: int, tokens: Sequence[int], donor: int, shared: int) -> None:
+        """Put `tokens` in a lane. The first `shared` of them are copied from the lane `donor`."""
+        caches = _take_lane(self._caches, donor)
+        for start in range(shared, len(tokens), _PREFILL_CHUNK):
+            chunk = tokens[start : start + _PREFILL_CHUNK]
+            seat = np.arange(round_up(len(chunk), _PREFILL_STEP), dtype=np.int32)
+            position = start + seat
+            # A chunk attends only as far as its own end, which halves the work on a long prompt.
+            reach = min(round_up(start + len(chunk), _PREFILL_CHUNK + _PREFILL_STEP), self.columns)
+            visible = np.arange(reach) <= position[None, :, None]
+            place = (position, (seat >= len(chunk)).astype(np.int32), position, seat, visible)
+            self._forward(np.pad(np.array(chunk, np.int32), (0, len(seat) - len(chunk))), caches, place)
+        self._caches = _put_lane(self._caches, caches, lane)
+
+    def _forward(
+        self, tokens: Int[np.ndarray, "tokens"], caches: list[KeyValues], place: Sequence[np.ndarray]
+    ) -> Float[Array, "width tokens"]:
+        placement = Placement(*jax.device_put(place))
+        hidden = _embed(self._embedding, tokens)
+        for index, layer in enumerate(self._layers):
+            hidden, caches[index] = _run_layer(self._layer_structure, layer, hidden, caches[index], placement)
+        return hidden
+
+
+@jax.jit
+def _embed(embedding: Float[Array, "vocabulary width"], tokens: Int[Array, "tokens"]) -> Float[Array, "width tokens"]:
+    return embedding[tokens].T
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=3)
+def _run_layer(
+    structure: jax.tree_util.PyTreeDef,
+    leaves: list[Array],
+    hidden: Float[Array, "width tokens"],
+    cache: KeyValues,
+    place: Placement,
+) -> tuple[Float[Array, "width tokens"], KeyValues]:
+    return jax.tree.unflatten(structure, leaves)(hidden, cache, place)
+
+
+@jax.jit
+def _take_lane(caches: list[KeyValues], lane: int) -> list[KeyValues]:
+    return jax.tree.map(lambda array: jax.lax.dynamic_slice_in_dim(array, lane, 1), caches)
+
+
+@functools.partial(jax.jit, donate_argnums=0)
+def _put_lane(caches: list[KeyValues], single: list[KeyValues], lane: int) -> list[KeyValues]:
+    return jax.tree.map(lambda array, one: jax.lax.dynamic_update_slice_in_dim(array, one, lane, 0), caches, single)
+
+
+@jax.jit
+def _logits(
+    norm: RMSNorm, weight: Float[Array, "vocabulary width"], hidden: Float[Array, "width tokens"]
+) -> Float[Array, "vocabulary tokens"]:
+    return jnp.matmul(weight, norm(hidden), preferred_element_type=jnp.float32)

@@ -1,0 +1,131 @@
+"""An encoder-decoder in the decoding loop. A source's keys and values are projected once, as it is admitted."""
+
+import functools
+from collections.abc import Sequence
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int
+
+from lfjax.batching import round_up
+from lfjax.decoding.lanes import Lanes, Root, lane_count, widen
+from lfjax.models.encoder_decoder import Attention, Ends, Mask, States
+from lfjax.models.forcing import Forcing
+from lfjax.models.key_values import KeyValues, Placement
+from lfjax.models.layers import Noise, additive
+
+_SOURCE_STEP = 16
+_TOKENS_ADMITTED = 128
+
+
+class Seq2SeqLanes(Lanes):
+    column_step = 32
+
+    def __init__(self, forcing: Forcing, sources: Sequence[Sequence[int]], seats: int) -> None:
+        self._model, self._dtype = forcing.model, forcing.dtype
+        config, layers = self._model.config, list(self._model.decoder.layers)
+        distinct = list(dict.fromkeys(map(tuple, sources)))
+        self._encoded = dict(zip(distinct, forcing.encode(distinct), strict=True))
+        column_bytes = 2 * len(layers) * config.heads * config.head_width * self._dtype.itemsize
+        count = lane_count(len(sources), seats, (max(map(len, sources)) + seats * 64) * column_bytes)
+
+        def caches(columns: int) -> list[KeyValues]:
+            return [KeyValues.empty(count, config.heads, columns, config.head_width, self._dtype) for _ in layers]
+
+        super().__init__(layers, caches(self.column_step), seats)
+        self._memories = caches(_SOURCE_STEP)
+        self._source_lengths = np.zeros(count, np.int32)
+        self._positions = np.zeros((count + 1, self.columns), np.int32)  # of each column; the last lane is padding's
+
+    def turn(self, prompt: Sequence[int]) -> int:
+        return len(prompt)
+
+    def root(self, prompt: Sequence[int]) -> Root:
+        return Root(self._model.config.start, 0)
+
+    def admit(self, prompts: dict[int, Sequence[int]]) -> None:
+        if not prompts:
+            return
+        lengths = list(map(len, prompts.values()))
+        self._source_lengths[list(prompts)] = lengths
+        widen(self._memories, round_up(max(lengths), _SOURCE_STEP))
+        padding = -sum(lengths) % _TOKENS_ADMITTED
+        states = np.pad(np.concatenate([self._encoded[tuple(ids)] for ids in prompts.values()]), ((0, padding), (0, 0)))
+        lane = np.repeat([*prompts, self.count], [*lengths, padding])
+        column = np.concatenate([np.arange(length) for length in (*lengths, padding)])
+        for start in range(0, len(lane), _TOKENS_ADMITTED):
+            chunk = jax.device_put([array[start : start + _TOKENS_ADMITTED] for array in (states, lane, column)])
+            for index, layer in enumerate(self._layers):
+                self._memories[index] = _remember(self._layer_structure, layer, self._memories[index], *chunk)
+
+    def step(self, tokens: Int[np.ndarray, "tokens"], place: Sequence[np.ndarray]) -> Float[Array, "vocabulary tokens"]:
+        ends, placement = self._model.decoder.ends, Placement(*jax.device_put(place))
+        sees_source = np.arange(self._memories[0].values.shape[2]) < self._source_lengths[:, None]
+        position, lane, column = place[:3]
+        self._positions = np.pad(self._positions, ((0, 0), (0, self.columns - self._positions.shape[1])))
+        self._positions[lane, column] = position
+        embedding = self._model.embedding.get_value()
+        x, masks = _begin(ends, embedding, tokens, placement, self._positions[:-1], sees_source, self._dtype)
+        for index, layer in enumerate(self._layers):
+            x, self._caches[index] = _run_layer(
+                self._layer_structure, layer, x, self._caches[index], self._memories[index], placement, masks
+            )
+        return _logits(ends, self._model.output_weight, x)
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
+def _remember(
+    structure: jax.tree_util.PyTreeDef,
+    leaves: list[Array],
+    memory: KeyValues,
+    states: Float[Array, "tokens width"],
+    lane: Int[Array, "tokens"],
+    column: Int[Array, "tokens"],
+) -> KeyValues:
+    keys, values = jax.tree.unflatten(structure, leaves).cross.keys_and_values(states)
+    return memory.put(keys, values, lane, column)
+
+
+@functools.partial(jax.jit, static_argnums=6)
+def _begin(
+    ends: Ends,
+    embedding: Float[Array, "vocabulary width"],
+    tokens: Int[Array, "tokens"],
+    place: Placement,
+    key_positions: Int[Array, "lanes columns"],
+    sees_source: Bool[Array, "lanes source_columns"],
+    dtype: np.dtype,
+) -> tuple[States, tuple[Mask, Mask]]:
+    seated = jnp.zeros(place.visible.shape[:2], jnp.int32).at[place.lane, place.seat].set(place.position, mode="drop")
+    masks = ends.mask(place.visible, seated, key_positions), additive(sees_source)[:, None, None]
+    return ends.enter(embedding[tokens], place.position).astype(dtype), masks
+
+
+@functools.partial(jax.jit, static_argnums=0, donate_argnums=3)
+def _run_layer(
+    structure: jax.tree_util.PyTreeDef,
+    leaves: list[Array],
+    x: States,
+    cache: KeyValues,
+    memory: KeyValues,
+    place: Placement,
+    masks: tuple[Mask, Mask],
+) -> tuple[States, KeyValues]:
+    def attend_self(attention: Attention, y: States) -> States:
+        nonlocal cache
+        keys, values = attention.keys_and_values(y)
+        cache = cache.put(keys, values, place.lane, place.column)
+        return attention.o.adaptive(cache.attend(attention.queries(y), place, masks[0]))
+
+    def attend_memory(attention: Attention, y: States) -> States:
+        return attention.o.adaptive(memory.attend(attention.queries(y), place, masks[1]))
+
+    x = jax.tree.unflatten(structure, leaves).run(x, attend_self, attend_memory, Noise(None, 0))
+    return x, cache
+
+
+@jax.jit
+def _logits(ends: Ends, weight: Float[Array, "vocabulary width"], x: States) -> Float[Array, "vocabulary tokens"]:
+    columns = jax.lax.optimization_barrier((ends.leave(x) * ends.config.output_scale).T)
+    return jnp.matmul(weight.astype(x.dtype), columns, preferred_element_type=jnp.float32)

@@ -1,0 +1,72 @@
+"""BLEURT (Sellam et al., 2020): a regression head on the reference and the candidate together."""
+
+import functools
+import logging
+from collections.abc import Sequence
+
+import jax
+import numpy as np
+
+from lfjax.cache import content_key
+from lfjax.config import MetricsConfig
+from lfjax.metrics.protocol import Comparison, against_closest
+from lfjax.models import bert, weights
+from lfjax.models.checkpoint import find_checkpoint
+from lfjax.models.packed import Group, PackedEncoder, make_tokens
+
+log = logging.getLogger(__name__)
+
+_MAX_TOKENS = 512
+
+
+class Bleurt:
+    needs_references = True
+
+    def __init__(self, config: MetricsConfig) -> None:
+        self._checkpoint = find_checkpoint(config.bleurt_model, "metrics.bleurt_model", ["bleurt", "bert"])
+        self._architecture = bert.BertConfig.of(self._checkpoint)
+        title = "BLEURT" if config.reported_name("bleurt") == "bleurt" else "PairScore"
+        self.signature = f"{title}|closest-reference|model:{config.bleurt_model}"
+
+    @property
+    def identity(self) -> str:
+        return content_key("bleurt", self._checkpoint.fingerprint)
+
+    def verify(self) -> None:
+        self._checkpoint.verify()
+        self._head  # noqa: B018  (an encoder without a head is refused here)
+
+    def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
+        return against_closest(comparisons, self._score)
+
+    @functools.cached_property
+    def _encoder(self) -> PackedEncoder:
+        model = bert.load_encoder(self._checkpoint)
+        return PackedEncoder(model.embeddings, list(model.layers), np.dtype(np.float32))
+
+    @functools.cached_property
+    def _head(self) -> bert.Head:
+        head = bert.Head(self._architecture.width)
+        return weights.load(head, self._checkpoint, bert.renames_with_head(self._checkpoint))
+
+    def _score(self, pairs: list[tuple[str, str]]) -> list[float]:
+        if pieces := self._checkpoint.sentencepiece:
+            spell, token = pieces.encode, pieces.piece_to_id
+        else:
+            tokenizer = self._checkpoint.tokenizer
+            spell, token = lambda text: tokenizer.encode(text, add_special_tokens=False).ids, tokenizer.token_to_id
+        room, groups, cut = min(self._architecture.max_tokens, _MAX_TOKENS) - 3, [], 0
+        for candidate, reference in (map(spell, pair) for pair in pairs):
+            cut += len(candidate) + len(reference) > room
+            # The longer side gives way, and on a tie the candidate.
+            reference = reference[: max(room - len(candidate), room - room // 2)]
+            first = [token("[CLS]"), *reference, token("[SEP]")]
+            second = [*candidate[: room - len(reference)], token("[SEP]")]
+            groups.append(Group(make_tokens(first + second, None, [0] * len(first) + [1] * len(second)), [0]))
+        if cut:
+            log.warning("%d pairs are cut to the %d tokens that %s reads.", cut, room + 3, self._checkpoint.name)
+        pooled = np.zeros((len(groups), self._architecture.width), np.float32)
+        with jax.default_matmul_precision("float32"):
+            for batch in self._encoder.outputs(groups):
+                pooled[list(batch)] = [states[0] for states in batch.values()]
+            return np.asarray(self._head(jax.device_put(pooled), 0, None)).tolist() if groups else []

@@ -1,0 +1,64 @@
+"""Compare the methods: means, intervals and significance, from what each picked."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from lfjax.config import Config
+from lfjax.data.rows import Row, one_line
+from lfjax.metrics.scores import Scores
+from lfjax.metrics.statistics import interval, p_value, resampled_means
+
+Picks = dict[str, list[list[int]]]
+"""For each method and row, the candidates that tie for first place."""
+
+
+class Picked(NamedTuple):
+    """What each method scored by one metric, on the rows that the metric applies to."""
+
+    sources: list[str]
+    methods: list[str]
+    scores: Float[np.ndarray, "rows methods"]
+
+
+def picked_scores(rows: Sequence[Row], picks: Picks, measured: Scores) -> Picked:
+    """A tie scores its expectation. A row with no candidates has one score, that of an empty output."""
+    columns = {place: column for place, column in enumerate(measured) if column}
+    scores = [
+        [np.mean([column[index] for index in tied[place] or [0]]) for tied in picks.values()]
+        for place, column in columns.items()
+    ]
+    return Picked([one_line(rows[place].source) for place in columns], list(picks), np.array(scores))
+
+
+def compare(picked: Mapping[str, Picked], trained_on: Collection[str], config: Config) -> dict[str, Any]:
+    """Each section of the results, by method and then by metric."""
+    results: dict[str, Any] = {}
+    for metric, found in picked.items():
+        baseline = "generator" if "generator" in found.methods else "random"
+        for section, values in _sections(found, trained_on, found.methods.index(baseline), config).items():
+            for method, value in zip(found.methods, values, strict=True):
+                results.setdefault(section, {}).setdefault(method, {})[metric] = value
+    return results | {"baseline": baseline}
+
+
+def _sections(picked: Picked, trained_on: Collection[str], base: int, config: Config) -> dict[str, list[Any]]:
+    sources, methods, scores = picked
+    resampled = resampled_means(scores, sources, config.evaluate.resamples, config.data.seed)
+    means, repeats = scores.mean(0), Counter(sources)
+    sections = {
+        "methods": means.tolist(),
+        "intervals": [interval(column) for column in resampled.T],
+        "p_values": [p_value(column - resampled[:, base]) for column in resampled.T],
+        "per_source": np.average(scores, 0, [1 / repeats[source] for source in sources]).tolist(),
+    }
+    if (gap := means[methods.index("oracle")] - means[base]) > 0:
+        sections["gap_closed"] = ((means - means[base]) / gap).tolist()
+    seen = np.array([source in trained_on for source in sources])
+    for name, chosen in ("seen", seen), ("unseen", ~seen):
+        if chosen.any():
+            sections[name] = scores[chosen].mean(0).tolist()
+    return sections

@@ -1,0 +1,1 @@
+"""Fit, score and decode a T5."""

@@ -1,0 +1,54 @@
+"""Fine-tune a T5 on pairs of texts."""
+
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from lfjax.config import Precision, Seq2SeqConfig
+from lfjax.devices import compute_dtype
+from lfjax.models.checkpoint import Checkpoint
+from lfjax.models.encoder_decoder import EncoderDecoder
+from lfjax.models.forcing import Forcing
+from lfjax.models.t5 import load_t5, save_t5
+from lfjax.models.vocabulary import Vocabulary, clip
+from lfjax.seq2seq.examples import PackedPairs, pairs_loss
+from lfjax.training.loop import Schedule, fit
+
+TextPair = tuple[str, str]
+
+
+def fine_tune(
+    name: str,
+    checkpoint: Checkpoint,
+    train: Sequence[TextPair],
+    dev: Sequence[TextPair],
+    config: Seq2SeqConfig,
+    *,
+    seed: int,
+    precision: Precision,
+    folder: Path,
+) -> list[dict[str, float]]:
+    """Write the model with the lowest dev loss to `folder`, resuming from there. Returns each epoch's losses."""
+    model, vocabulary, dtype = load_t5(checkpoint), Vocabulary(checkpoint), compute_dtype(precision)
+
+    def encode(pairs: Sequence[TextPair]) -> list[tuple[list[int], list[int]]]:
+        ids = clip([vocabulary.encode(text) for pair in pairs for text in pair], config.max_tokens, name)
+        return list(zip(ids[::2], ids[1::2], strict=True))
+
+    held_out = [(source, [target]) for source, target in encode(dev)]
+
+    def evaluate(trained: EncoderDecoder) -> dict[str, float]:
+        logprobs = [tokens for (tokens,) in Forcing(trained, dtype).logprobs(held_out)]
+        return {"dev_loss": -float(np.concatenate(logprobs).mean())}
+
+    schedule = Schedule(
+        name, range(config.epochs), config.pairs_per_step, config.learning_rate, config.patience, seed, decays=True
+    )
+    loss = functools.partial(pairs_loss, rate=config.dropout, dtype=dtype)
+    result = fit(
+        model, loss, PackedPairs(encode(train), model.config.start), evaluate, schedule, folder / "checkpoints"
+    )
+    save_t5(result.best, checkpoint, folder)
+    return result.history

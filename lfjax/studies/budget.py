@@ -1,0 +1,77 @@
+"""Tables 3 and 4: spend one budget of draws on few long training lists, on many short ones, or on variable ones."""
+
+import dataclasses
+import random
+from collections.abc import Sequence
+
+from lfjax.config import Config
+from lfjax.data.neighbours import Pairs
+from lfjax.data.readers import read_rows
+from lfjax.data.rows import one_line
+from lfjax.data.splits import load_data
+from lfjax.devices import keep_compiled_programs
+from lfjax.errors import UserError
+from lfjax.generate.candidates import generate, list_requests, most_draws, sources_without_candidates
+from lfjax.llm.api.ledger import Ledger
+from lfjax.llm.backends import open_llm
+from lfjax.llm.protocol import LLM
+from lfjax.llm.replies import with_cache
+from lfjax.pipeline.table import figure
+from lfjax.pipeline.train import as_users_own
+from lfjax.rerank.training_lists import merge_repeats
+from lfjax.studies import plots
+from lfjax.studies.study import Report, Study, metrics_of, models_note, require_generation, with_list_size
+
+
+def run(study: Study, sizes: Sequence[int], variable: int, draws: int | None) -> Report:
+    config, seed = as_users_own(study.config), study.config.data.seed
+    require_generation(data := load_data(config.data), [*sizes, variable])
+    sources, pairs = sorted(sources_without_candidates(data.splits["train"])), Pairs(data.pairs)
+    random.Random(seed).shuffle(sources)
+    budget = variable * len(sources) if draws is None else draws
+    configs = {str(size): with_list_size(config, size) for size in sorted(set(sizes))}
+    configs["variable"] = config.override({"generate.candidates": variable, "generate.max_draws": variable})
+    if budget < (least := max(most_draws(each.generate) for each in configs.values())):
+        raise UserError(f"--draws must be at least {least}, which the longest list may take.")
+    keep_compiled_programs()
+    llm = open_llm(config.llm, config.precision, Ledger(config, study.usage))
+    bought = {name: _buy(sources, budget, llm, pairs, each) for name, each in configs.items()}
+    # Every reranker is chosen and tested on the same lists, of the config's own size.
+    fixed = {split: generate(data.splits[split], llm, pairs, config.generate, seed) for split in ("dev", "test")}
+    del llm
+
+    figures = {}
+    for name, spent in bought.items():
+        train = [row for row in data.splits["train"] if one_line(row.source) in spent]
+        results = study.evaluated(
+            f"size-{name}", configs[name], dataclasses.replace(data, splits={"train": train} | fixed)
+        ).results
+        made = merge_repeats(list(read_rows(study.run_folder(f"size-{name}").candidates("train"))))
+        sizes_made = [len(row.candidates) for row in made if len(row.candidates) > 1]
+        counts = {"draws": sum(spent.values()), "lists": len(sizes_made), "candidates": sum(sizes_made)}
+        figures[name] = counts | results["methods"]["reranker"]
+    figures |= {method: results["methods"][method] for method in (results["baseline"], "oracle")}
+    metrics = metrics_of(results)
+    return Report(
+        ["list size", *counts, *metrics],
+        [
+            [name, *(str(found.get(count, "")) for count in counts), *(figure(found[m], m) for m in metrics)]
+            for name, found in figures.items()
+        ],
+        [
+            f"The reranker's picks, after at most {budget:,} draws for its training lists. Lists of one do not count.",
+            f"A variable list is what {variable} draws give. Test lists have up to {config.generate.candidates}.",
+            models_note(results),
+        ],
+        figures,
+        plots.dots({metric: {name: found[metric] for name, found in figures.items()} for metric in metrics}),
+    )
+
+
+def _buy(sources: Sequence[str], budget: int, llm: LLM, pairs: Pairs, config: Config) -> dict[str, int]:
+    """The draws of each of the first sources, for as long as what is left covers a list at its dearest."""
+    spent: dict[str, int] = {}
+    while chunk := sources[len(spent) :][: max(0, budget - sum(spent.values())) // most_draws(config.generate)]:
+        requests = with_cache(llm, list_requests(chunk, llm, pairs, config.generate, config.data.seed))
+        spent |= {request.name: len(request.results()) for request in llm.sample(requests)}
+    return spent

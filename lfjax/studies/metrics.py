@@ -1,0 +1,122 @@
+"""Table 1: how well each metric, and each sum of metrics, agrees with correct/incorrect labels."""
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Bool, Float
+
+from lfjax.config import Config, check_metrics
+from lfjax.data.readers import field_of, read_rows
+from lfjax.data.rows import Row, one_line
+from lfjax.data.splits import load_data
+from lfjax.devices import keep_compiled_programs
+from lfjax.errors import UserError
+from lfjax.metrics.labels import standardise
+from lfjax.metrics.protocol import Metric
+from lfjax.metrics.scores import metric_scores, open_metrics
+from lfjax.metrics.statistics import p_value, pairwise_accuracy, resampled_means
+from lfjax.pipeline.parser import ParserTraining, parser_metric
+from lfjax.selection.methods import best_of
+from lfjax.studies import plots
+from lfjax.studies.study import Report, Study
+
+_VERDICTS = {"true": True, "correct": True, "yes": True, "1": True, "1.0": True}
+_VERDICTS |= {"false": False, "incorrect": False, "no": False, "0": False, "0.0": False}
+_MAX_METRICS = 10
+_PLOTTED = 15
+
+Labelled = tuple[Row, Bool[np.ndarray, "candidates"]]
+
+
+def run(study: Study, file: str | None, label: str, threshold: float | None, metrics: Sequence[str] | None) -> Report:
+    config, names = study.config, tuple(metrics or study.config.evaluate.metrics)
+    check_metrics(names, "--metrics")
+    if len(names) > _MAX_METRICS:
+        raise UserError(f"--metrics: every combination is tried, so give at most {_MAX_METRICS}.")
+    given = _labelled(
+        list(read_rows(file, config.data)) if file else load_data(config.data).splits["test"], label, threshold
+    )
+    lists = [(row, correct) for row, correct in given if 0 < correct.sum() < len(correct)]
+    if not lists:
+        raise UserError("No list has both a correct and an incorrect candidate. Check --label and --threshold.")
+    rows = [row for row, _ in lists]
+    if set(names) != {"parser"} and (bare := [row for row in rows if not row.references]):
+        raise UserError(f"{bare[0].origin}: the metrics need a reference. Name its column with data.reference_column.")
+    keep_compiled_programs()
+    opened = _open(names, config)
+    raw = {name: metric_scores(rows, name, metric) for name, metric in opened.items()}
+    standard = {name: standardise(scores, scores) for name, scores in raw.items()}
+
+    accuracies = {}
+    for size in range(1, len(standard) + 1):
+        for chosen in itertools.combinations(standard, size):
+            sums = (np.sum(parts, axis=0) for parts in zip(*(standard[name] for name in chosen), strict=True))
+            accuracies[" + ".join(chosen)] = np.array(list(map(_accuracies, sums, (correct for _, correct in lists))))
+    ranked = sorted(accuracies, key=lambda name: -accuracies[name][:, 1].mean())
+    by_list = np.stack([accuracies[name][:, 1] for name in ranked], axis=1)
+    resampled = resampled_means(by_list, [one_line(row.source) for row in rows], config.evaluate.resamples, 0)
+    figures = {
+        name: dict(zip(("top1", "ranking"), (100 * accuracies[name].mean(0)).tolist(), strict=True))
+        | {"p_against_best": p_value(resampled[:, 0] - resampled[:, place])}
+        for place, name in enumerate(ranked)
+    }
+    chance = 100 * np.mean([correct.mean() for _, correct in lists])
+    notes = [
+        f"{len(lists):,} lists; {len(given) - len(lists):,} of one class are left out. Chance is {chance:.1f} and 50.",
+        f"Labels: {label}{'' if threshold is None else f' of at least {threshold:g}'}. p is for ranking accuracy.",
+        *(f"{name}: {metric.signature}" for name, metric in opened.items()),
+    ]
+    shown = [name for place, name in enumerate(ranked) if place < _PLOTTED or name in standard]
+    return Report(
+        ["metric", "top-1 %", "ranking %", "p against the best"],
+        [
+            [name, f"{f['top1']:.1f}", f"{f['ranking']:.1f}", f"{f['p_against_best']:.3f}"]
+            for name, f in figures.items()
+        ],
+        notes,
+        figures,
+        plots.dots({f"{kind} accuracy": {name: figures[name][kind] for name in shown} for kind in ("top1", "ranking")}),
+    )
+
+
+def _open(names: Sequence[str], config: Config) -> dict[str, Metric]:
+    """The parser comes last, so that a fault in another metric shows before it trains."""
+    opened = open_metrics([name for name in names if name != "parser"], config.metrics)
+    for metric in opened.values():
+        metric.verify()
+    if "parser" in names:
+        opened["parser"] = parser_metric([ParserTraining(config, load_data(config.data)).train()], config)
+    return opened
+
+
+def _accuracies(scores: Float[np.ndarray, "candidates"], correct: Bool[np.ndarray, "candidates"]) -> list[float]:
+    return [correct[best_of(scores)].mean(), pairwise_accuracy(scores, correct)]
+
+
+def _labelled(rows: Sequence[Row], label: str, threshold: float | None) -> list[Labelled]:
+    """A table has one candidate and its label in each row. Such rows are joined by source."""
+    lists: dict[object, tuple[Row, list[bool]]] = {}
+    for number, row in enumerate(rows):
+        values = [field_of(candidate, label) for candidate in row.candidates]
+        in_table = values == [None]
+        key = (one_line(row.source), *row.references) if in_table else number
+        verdicts = [_verdict(v, label, threshold, row) for v in ([field_of(row, label)] if in_table else values)]
+        before, known = lists.get(key, (row.with_candidates([]), []))
+        lists[key] = before.with_candidates([*before.candidates, *row.candidates]), known + verdicts
+    if not any(row.candidates for row in rows):
+        raise UserError("The rows have no candidates. In a table, name their column with data.candidate_columns.")
+    return [(row, np.array(verdicts, bool)) for row, verdicts in lists.values()]
+
+
+def _verdict(value: Any, label: str, threshold: float | None, row: Row) -> bool:
+    try:
+        if threshold is None:
+            return _VERDICTS[str(value).strip().lower()]
+        if np.isfinite(rating := float(value)):
+            return rating >= threshold
+    except (KeyError, TypeError, ValueError):
+        pass
+    wanted = "correct or incorrect; a rating needs --threshold" if threshold is None else "a number"
+    raise UserError(f"{row.origin}: {label!r} is {value!r}, and must be {wanted}. --label names another field.")

@@ -1,0 +1,78 @@
+"""What the studies share: their runs, and the report that each ends in."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from matplotlib.figure import Figure
+
+from lfjax.config import Config
+from lfjax.data.splits import Data
+from lfjax.errors import UserError
+from lfjax.pipeline.evaluate import Assessment, evaluate_run
+from lfjax.pipeline.folder import RunFolder, replacing, write_json
+from lfjax.pipeline.table import print_table
+from lfjax.pipeline.train import trained
+
+log = logging.getLogger(__name__)
+
+
+class Report(NamedTuple):
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str]
+    figures: Any
+    """The table's numbers in full, as JSON values."""
+    plot: Figure
+
+
+class Study:
+    def __init__(self, folder: Path, configs: dict[str, Config]) -> None:
+        self._folder, self.configs = folder.expanduser(), configs
+        self.config = next(iter(configs.values()))
+        self.usage = self._folder / "usage.jsonl"
+        """One ledger, so that a budget covers the whole study."""
+        if (self._folder / "config.json").exists():
+            raise UserError(f"{folder} holds a run. Give the study a --workdir of its own.")
+        self._folder.mkdir(parents=True, exist_ok=True)
+
+    def run_folder(self, name: str) -> RunFolder:
+        return RunFolder(self._folder / name, self.usage)
+
+    def evaluated(self, name: str, config: Config, data: Data | None = None) -> Assessment:
+        """Train or resume the run of this name, and evaluate it on its test rows."""
+        log.info("Run %s.", name)
+        with trained(config, folder := self.run_folder(name), data) as stored:
+            return evaluate_run(folder, stored)
+
+    def publish(self, report: Report) -> None:
+        with replacing(self._folder / "table.md") as file:
+            print_table(report.header, report.rows, report.notes, file)
+        write_json(self._folder / "table.json", report.figures)
+        report.plot.savefig(self._folder / "plot.png", dpi=130)
+        print_table(report.header, report.rows, report.notes, sys.stdout)
+
+
+def metrics_of(results: dict[str, Any]) -> list[str]:
+    """The metrics of a run. Quality is on a scale of the run's own, so it counts only where there is nothing else."""
+    return list(results["signatures"]) or ["quality"]
+
+
+def models_note(results: dict[str, Any]) -> str:
+    return "Models: " + "; ".join(f"{part} {name}" for part, name in results["models"].items()) + "."
+
+
+def with_list_size(config: Config, size: int) -> Config:
+    """The config with lists of another size, and a cap on draws in proportion."""
+    settings = config.generate
+    draws = settings.max_draws and max(size, settings.max_draws * size // settings.candidates)
+    return config.override({"generate.candidates": size, "generate.max_draws": draws})
+
+
+def require_generation(data: Data, sizes: Sequence[int] = (2,)) -> None:
+    if any(row.candidates for row in data.rows):
+        raise UserError("This study generates its own lists, and these rows already have candidates. Remove them.")
+    if min(sizes) < 2:
+        raise UserError("A list needs at least 2 candidates.")
