@@ -1,4 +1,7 @@
-"""Fine-tuning a parser against a PyTorch loop with dynamic padding: the same steps, in float32, side by side."""
+"""Fine-tuning a parser against a PyTorch loop with dynamic padding: the same pairs and batch size, in float32.
+
+PyTorch takes them in random order; lfjax deals them so that its steps cost alike, as it does in training.
+"""
 
 import argparse
 import functools
@@ -13,12 +16,12 @@ from timing import print_rates, race
 from torch.nn.utils.rnn import pad_sequence
 
 from lfjax.data.public import load_public
-from lfjax.devices import keep_compiled_programs, matmul_flops, replicate, split_over_devices
+from lfjax.devices import keep_compiled_programs, matmul_flops, replicate
 from lfjax.models import t5
 from lfjax.models.checkpoint import find_checkpoint
 from lfjax.models.vocabulary import Vocabulary
 from lfjax.seq2seq.examples import PackedPairs, pairs_loss
-from lfjax.training.loop import make_steps
+from lfjax.training.loop import launch_arguments, make_steps
 
 RATE, DROPOUT = 1e-4, 0.1
 
@@ -44,16 +47,17 @@ def compare(name: str, dataset: str, batch: int, steps: int, seed: int, rounds: 
             adam.zero_grad()
 
     model, optimizer = t5.load_t5(checkpoint), optax.adam(RATE)
-    (leaves, structure), examples = jax.tree.flatten(model), PackedPairs(pairs, model.config.start)
+    (leaves, structure), examples = jax.tree.flatten(model), PackedPairs(pairs, model.config, batch)
     loss = functools.partial(pairs_loss, rate=DROPOUT, dtype=np.float32)
     run_steps = make_steps(lambda leaves, *rest: loss(jax.tree.unflatten(structure, leaves), *rest), optimizer)
     state = replicate((leaves, optimizer.init(leaves)))
 
     def lfjax() -> None:
         nonlocal state
-        for step in order:
-            indices = split_over_devices(step[None])
-            state, total, _ = run_steps(state, jax.random.key(0), 1, indices, *examples.gather(indices))
+        arranged, size = examples.arrange(order), examples.steps_per_call
+        for start in range(0, steps, size):
+            arguments = launch_arguments(examples, arranged[start : start + size])
+            state, total, _ = run_steps(state, jax.random.key(0), *arguments)
             float(total)
 
     timings = race({"PyTorch": pytorch, "lfjax": lfjax}, rounds)
@@ -69,7 +73,7 @@ if __name__ == "__main__":
     parser.add_argument("--model", default="google/flan-t5-small")
     parser.add_argument("--dataset", default="cfq/mcd1")
     parser.add_argument("--batch", type=int, default=8)
-    parser.add_argument("--steps", type=int, default=12)
+    parser.add_argument("--steps", type=int, default=32)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--rounds", type=int, default=2, help="the first warms both")
     arguments = parser.parse_args()

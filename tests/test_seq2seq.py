@@ -77,7 +77,7 @@ def test_dropout_drops_its_share_independently_at_each_site():
 def test_the_loss_with_dropout_does_not_depend_on_the_packing(origin):
     model, rng = t5.load_t5(origin), np.random.default_rng(0)
     pairs = examples.PackedPairs(
-        [[rng.integers(4, 260, rng.integers(2, 40)).tolist() for _ in "st"] for _ in range(5)], 1
+        [[rng.integers(4, 260, rng.integers(2, 40)).tolist() for _ in "st"] for _ in range(5)], model.config, 5
     )
     loss = jax.jit(examples.pairs_loss, static_argnames=("rate", "dtype"))
 
@@ -91,10 +91,11 @@ def test_the_loss_with_dropout_does_not_depend_on_the_packing(origin):
     np.testing.assert_allclose(losses([[0, 1, 2, 3, 4], [-1] * 5], jnp.bfloat16), together, rtol=0.02)
 
 
-@given(st.lists(st.tuples(st.integers(1, 500), st.integers(1, 500)), min_size=1, max_size=12))
-def test_packing_keeps_every_token_once(lengths):
-    pairs = examples.PackedPairs([([5] * a, [6] * b) for a, b in lengths], 1)
-    _, packed = pairs.gather(np.arange(len(lengths))[None, None])
+@given(lengths=st.lists(st.tuples(st.integers(1, 500), st.integers(1, 500)), min_size=1, max_size=12))
+def test_packing_keeps_every_token_once(origin, lengths):
+    pairs = examples.PackedPairs([([5] * a, [6] * b) for a, b in lengths], t5.architecture(origin), 4)
+    order = np.pad(np.arange(len(lengths)), (0, -len(lengths) % 4), constant_values=-1).reshape(-1, 4)
+    _, packed = pairs.gather(pairs.arrange(order)[None])
     for side, tokens in enumerate(packed[:2]):
         counts = collections.Counter(tokens.example[tokens.example >= 0].tolist())
         assert counts == {index: pair[side] for index, pair in enumerate(lengths)}

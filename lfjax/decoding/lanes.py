@@ -26,6 +26,8 @@ class Lanes(abc.ABC):
     """One layer is compiled and called for each in turn, so a new shape costs a fraction of a second."""
 
     column_step: int
+    admitted_together = 1
+    """Prompts wait until this many lanes are free, or all are."""
 
     def __init__(self, layers: Sequence[Any], caches: list[KeyValues], seats: int) -> None:
         # Flattened once: walking a module costs more than launching its program.
@@ -37,6 +39,10 @@ class Lanes(abc.ABC):
     def widen(self, columns: int) -> None:
         """Make room for at least `columns` tokens in every lane."""
         self.columns = widen(self._caches, round_up(columns, self.column_step))
+
+    def narrow(self, live: list[int]) -> list[int]:
+        """Once no prompt waits, the other lanes may go. Returns the new numbers of the `live` ones."""
+        return live
 
     @abc.abstractmethod
     def turn(self, prompt: Sequence[int]) -> Any:
@@ -54,9 +60,9 @@ class Lanes(abc.ABC):
         """Feed tokens, placed as `Placement` says, and give the logits of their successors."""
 
 
-def lane_count(prompts: int, seats: int, lane_bytes: int) -> int:
+def lane_count(prompts: int, seats: int, lane_bytes: int, cpu_tokens: int) -> int:
     """Enough lanes to keep the products large, within a budget for the cache."""
-    tokens_a_step, budget = (1024, 8e9) if on_accelerator() else (128, 2e9)
+    tokens_a_step, budget = (1024, 8e9) if on_accelerator() else (cpu_tokens, 2e9)
     return max(1, min(bucket(prompts), tokens_a_step // seats, int(budget / lane_bytes)))
 
 

@@ -28,7 +28,7 @@ class LlamaLanes(Lanes):
         config, dtype = model.config, self._embedding.dtype
         column_bytes = 2 * config.layers * config.kv_heads * config.head_width * dtype.itemsize
         # At most 32 lanes on a CPU: each holds a whole prompt, and every step reads them all.
-        count = lane_count(len(prompts), max(seats, 4), (max(map(len, prompts)) + seats * 32) * column_bytes)
+        count = lane_count(len(prompts), max(seats, 4), (max(map(len, prompts)) + seats * 32) * column_bytes, 128)
         columns = round_up(max(map(len, sorted(prompts, key=self.turn)[:count])) + self.column_step, self.column_step)
         caches = [KeyValues.empty(count, config.kv_heads, columns, config.head_width, dtype) for _ in model.layers]
         super().__init__(list(model.layers), caches, seats)

@@ -6,7 +6,7 @@ when a draw that is wanted reaches it. A finished prompt hands its lane to the n
 
 import functools
 from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -33,14 +33,18 @@ def decode(lanes: Lanes, jobs: Sequence[Job], temperature: float | None) -> Iter
     waiting = sorted(range(len(jobs)), key=lambda index: lanes.turn(jobs[index].prompt), reverse=True)
     start: Callable[[Job], Search] = functools.partial(Beams, width=lanes.seats) if temperature is None else Sampling
     searches: dict[int, Search] = {}
-    indices = {}
+    indices: dict[int, Any] = {}
     draws = max(len(job.seeds) for job in jobs)
     while waiting or searches:
-        free = [lane for lane in range(lanes.count) if lane not in searches][: len(waiting)]
+        free = [lane for lane in range(lanes.count) if lane not in searches]
+        free = free[: len(waiting)] if len(free) >= lanes.admitted_together or not searches else []
         for lane in free:
             indices[lane] = waiting.pop()
             searches[lane] = start(jobs[indices[lane]])
         lanes.admit({lane: searches[lane].job.prompt for lane in free})
+        if not waiting:
+            moved = dict(zip(searches, lanes.narrow(list(searches)), strict=True))
+            searches, indices = ({new: held[old] for old, new in moved.items()} for held in (searches, indices))
         frontiers = {lane: search.frontier()[: lanes.seats] for lane, search in searches.items()}
         for lane in [lane for lane, nodes in frontiers.items() if not nodes]:
             del frontiers[lane]

@@ -2,20 +2,22 @@
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from lfjax.batching import round_up
+from lfjax.batching import bucket
 from lfjax.decoding.lanes import Lanes, Root, lane_count, widen
-from lfjax.models.encoder_decoder import Attention, Ends, Mask, States
+from lfjax.models.encoder_decoder import Attention, Ends, Mask, States, logits_of
 from lfjax.models.forcing import Forcing
 from lfjax.models.key_values import KeyValues, Placement
 from lfjax.models.layers import Noise, additive
 
-_SOURCE_STEP = 16
+_SOURCE_COLUMNS = 32
+_FEWEST_LANES = 16
 _TOKENS_ADMITTED = 128
 
 
@@ -28,13 +30,19 @@ class Seq2SeqLanes(Lanes):
         distinct = list(dict.fromkeys(map(tuple, sources)))
         self._encoded = dict(zip(distinct, forcing.encode(distinct), strict=True))
         column_bytes = 2 * len(layers) * config.heads * config.head_width * self._dtype.itemsize
-        count = lane_count(len(sources), seats, (max(map(len, sources)) + seats * 64) * column_bytes)
+        # Every step reads every lane, so a lane should serve several sources before the last ones leave it idle.
+        lane_bytes, cpu_tokens = (
+            (max(map(len, sources)) + seats * 64) * column_bytes,
+            256 if len(sources) > 768 else 128,
+        )
+        count = lane_count(len(sources), seats, lane_bytes, cpu_tokens)
+        self.admitted_together = count // 8
 
         def caches(columns: int) -> list[KeyValues]:
             return [KeyValues.empty(count, config.heads, columns, config.head_width, self._dtype) for _ in layers]
 
         super().__init__(layers, caches(self.column_step), seats)
-        self._memories = caches(_SOURCE_STEP)
+        self._memories = caches(_SOURCE_COLUMNS)
         self._source_lengths = np.zeros(count, np.int32)
         self._positions = np.zeros((count + 1, self.columns), np.int32)  # of each column; the last lane is padding's
 
@@ -49,7 +57,7 @@ class Seq2SeqLanes(Lanes):
             return
         lengths = list(map(len, prompts.values()))
         self._source_lengths[list(prompts)] = lengths
-        widen(self._memories, round_up(max(lengths), _SOURCE_STEP))
+        widen(self._memories, bucket(max(lengths), _SOURCE_COLUMNS))
         padding = -sum(lengths) % _TOKENS_ADMITTED
         states = np.pad(np.concatenate([self._encoded[tuple(ids)] for ids in prompts.values()]), ((0, padding), (0, 0)))
         lane = np.repeat([*prompts, self.count], [*lengths, padding])
@@ -58,6 +66,16 @@ class Seq2SeqLanes(Lanes):
             chunk = jax.device_put([array[start : start + _TOKENS_ADMITTED] for array in (states, lane, column)])
             for index, layer in enumerate(self._layers):
                 self._memories[index] = _remember(self._layer_structure, layer, self._memories[index], *chunk)
+
+    def narrow(self, live: list[int]) -> list[int]:
+        count = max(self.count // 2, _FEWEST_LANES)
+        if len(live) > count or 2 * count > self.count:
+            return live
+        kept = np.resize(live, count)
+        self._caches, self._memories = _take_lanes((self._caches, self._memories), kept)
+        self._source_lengths, self._positions = self._source_lengths[kept], self._positions[[*kept, -1]]
+        self.count = count
+        return list(range(len(live)))
 
     def step(self, tokens: Int[np.ndarray, "tokens"], place: Sequence[np.ndarray]) -> Float[Array, "vocabulary tokens"]:
         ends, placement = self._model.decoder.ends, Placement(*jax.device_put(place))
@@ -72,6 +90,11 @@ class Seq2SeqLanes(Lanes):
                 self._layer_structure, layer, x, self._caches[index], self._memories[index], placement, masks
             )
         return _logits(ends, self._model.output_weight, x)
+
+
+@jax.jit
+def _take_lanes(caches: Any, lanes: Int[Array, "lanes"]) -> Any:
+    return jax.tree.map(lambda array: array[lanes], caches)
 
 
 @functools.partial(jax.jit, static_argnums=0, donate_argnums=2)
@@ -127,5 +150,4 @@ def _run_layer(
 
 @jax.jit
 def _logits(ends: Ends, weight: Float[Array, "vocabulary width"], x: States) -> Float[Array, "vocabulary tokens"]:
-    columns = jax.lax.optimization_barrier((ends.leave(x) * ends.config.output_scale).T)
-    return jnp.matmul(weight.astype(x.dtype), columns, preferred_element_type=jnp.float32)
+    return logits_of(ends.leave(x), ends, weight)

@@ -15,9 +15,12 @@ Successors = tuple[Int[Array, "tokens n"], Float[Array, "tokens n"]]
 def likeliest(logits: Float[Array, "vocabulary tokens"], count: int) -> Successors:
     top = logits.max(0)
     total = top + jnp.log(jnp.exp(logits - top).sum(0))
-    if count == 1:  # two plain reductions, which a CPU vectorises as it does not argmax
-        first = jnp.where(logits == top, jnp.arange(len(logits), dtype=jnp.float32)[:, None], len(logits)).min(0)
-        return first.astype(jnp.int32)[:, None], (top - total)[:, None]
+    if count == 1:  # the best block first: a CPU takes a maximum ten times as fast as its place
+        size = max(size for size in range(1, _VOCABULARY_BLOCK + 1) if len(logits) % size == 0)
+        blocks = logits.reshape(-1, size, logits.shape[1])
+        block = blocks.max(1).argmax(0)
+        first = block * size + blocks[block, :, jnp.arange(len(block))].argmax(1)
+        return first[:, None], (top - total)[:, None]
     values, tokens = jax.lax.top_k(logits.T, count)
     return tokens, values - total[:, None]
 

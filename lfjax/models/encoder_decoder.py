@@ -213,7 +213,7 @@ def begin(ends: Ends, embedding: Float[Array, "vocabulary width"], tokens: Token
     return ends.enter(embedding[tokens.ids], tokens.position), ends.mask(visible, tokens.position, tokens.position)
 
 
-def logits_of(x: States, ends: Ends, weight: Float[Array, "vocabulary width"]) -> Float[Array, "tokens vocabulary"]:
-    """For states that have left the decoder. Every leading axis is flattened."""
-    flat = x.reshape(-1, x.shape[-1]) * ends.config.output_scale
-    return jax.lax.dot_general(flat, weight.astype(x.dtype), (([1], [1]), ([], [])), preferred_element_type=jnp.float32)
+def logits_of(x: States, ends: Ends, weight: Float[Array, "vocabulary width"]) -> Float[Array, "vocabulary tokens"]:
+    """For states that have left the decoder. Tokens are columns: see `Linear.on_columns`."""
+    columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T * ends.config.output_scale)
+    return jnp.matmul(weight.astype(x.dtype), columns, preferred_element_type=jnp.float32)

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from lfjax.batching import power_of_two, round_up
-from lfjax.devices import parallel, replicate
+from lfjax.devices import on_accelerator, parallel, replicate
 from lfjax.models.encoder_decoder import EncoderDecoder, Ends, Layer, Mask, States, Tokens, begin, logits_of
 from lfjax.models.layers import additive
 from lfjax.models.packed import device_batches
@@ -114,8 +114,15 @@ def _edge_rows(
     node: Int[Array, "edges"],
     token: Int[Array, "edges"],
 ) -> Float[Array, "edges"]:
-    logits = logits_of(ends.leave(x), ends, weight)
-    return logits[node, token] - jax.nn.logsumexp(logits, -1)[node]
+    x = ends.leave(x)
+    # A CPU takes a row at a time, since fresh memory for all the logits would cost half of what they do.
+    totals = jax.lax.map(
+        lambda row: jax.nn.logsumexp(logits_of(row, ends, weight), 0),
+        x,
+        batch_size=len(x) if on_accelerator() else None,
+    )
+    states = x.reshape(-1, x.shape[-1])[node] * ends.config.output_scale
+    return (states.astype(jnp.float32) * weight[token].astype(x.dtype)).sum(-1) - totals.ravel()[node]
 
 
 _begin = parallel(_begin_rows, (None, None, None, 0))

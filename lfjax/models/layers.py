@@ -18,7 +18,7 @@ ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "relu": jax.nn.relu,
     "silu": jax.nn.silu,
 }
-FEW_TOKENS = 256
+_FEW_TOKENS = 160
 
 
 def placeholder(*shape: int) -> nnx.Param:
@@ -44,7 +44,7 @@ class Linear(nnx.Module):
 
     def adaptive(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         """The same map, by way of `on_columns` where that is faster."""
-        if on_accelerator() or x.size > FEW_TOKENS * x.shape[-1]:
+        if on_accelerator() or x.size > _FEW_TOKENS * x.shape[-1]:
             return self(x)
         # The barriers stop XLA from folding the transposes into the product.
         columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T)

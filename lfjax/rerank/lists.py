@@ -93,6 +93,9 @@ class Lists:
     def __len__(self) -> int:
         return len(self.lists)
 
+    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
+        return order
+
     def gather(self, indices: Int[np.ndarray, "*batch"]) -> tuple[Table, ListArrays]:
         chosen = {place: self.lists[index] for place, index in np.ndenumerate(indices) if index >= 0}
         groups, tokens, seats = self._shape(indices[indices >= 0])

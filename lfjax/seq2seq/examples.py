@@ -9,13 +9,15 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from lfjax.batching import round_up
+from lfjax.batching import power_of_two, round_up
 from lfjax.devices import on_accelerator
-from lfjax.models.encoder_decoder import EncoderDecoder, Mask, Stack, States, Tokens, begin, logits_of
+from lfjax.models.encoder_decoder import Architecture, EncoderDecoder, Mask, Stack, States, Tokens, begin, logits_of
 from lfjax.models.layers import Noise, additive
 from lfjax.models.pairs import Tree, lay_out
 
 _ROW_TOKENS = 256
+_WINDOW = 32
+_FLOPS_A_CALL = 4e12
 
 
 class Packed(NamedTuple):
@@ -28,23 +30,39 @@ class Packed(NamedTuple):
 class PackedPairs:
     """A step's shape is one of a ladder, so that few are compiled."""
 
-    steps_per_call = 1
-
-    def __init__(self, pairs: Sequence[tuple[Sequence[int], Sequence[int]]], start: int) -> None:
-        self._pairs, self._start = pairs, start
+    def __init__(self, pairs: Sequence[tuple[Sequence[int], Sequence[int]]], config: Architecture, batch: int) -> None:
+        self._pairs, self._start = pairs, config.start
         self._lengths = np.array([[len(side) for side in pair] for pair in pairs])
-        self._mean = self._lengths.mean(0)
+        self._flops = 6.0 * self._lengths @ config.token_parameters
+        # The cheaper side has room to spare, so that it is the dearer one that fills its rows.
+        self._room = self._lengths.mean(0)
+        self._room[np.argmin(self._room * config.token_parameters)] *= 1.2
+        # A launch pays for its scratch memory, which on a CPU is a third of a step.
+        fitting = 2 * _WINDOW if on_accelerator() else _FLOPS_A_CALL / (batch * self._flops.mean())
+        self.steps_per_call = min(power_of_two(max(1, int(fitting / 2))), _WINDOW)
 
     def __len__(self) -> int:
         return len(self._pairs)
 
+    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
+        """Deal the pairs of every few full steps anew, so that the steps cost alike and fill one shape."""
+        arranged, full = order.copy(), int((order >= 0).all(1).sum())
+        for start in range(0, full, _WINDOW):
+            window = arranged[start : min(start + _WINDOW, full)]
+            dearest_first = window.ravel()[np.argsort(-self._flops[window.ravel()], kind="stable")]
+            spent = np.zeros(len(window))
+            for seat, hand in enumerate(dearest_first.reshape(-1, len(window))):
+                window[np.argsort(spent, kind="stable"), seat] = hand
+                spent += self._flops[window[:, seat]]
+        return arranged
+
     def gather(self, indices: Int[np.ndarray, "devices steps batch"]) -> tuple[None, Packed]:
         shares = [share[share >= 0].tolist() for share in indices.reshape(-1, indices.shape[-1])]
         batch = indices.shape[-1]
-        height = int(np.clip(round(batch * self._mean.max() / _ROW_TOKENS), 1, batch))
-        growth, step = (1.5, 64) if on_accelerator() else (1.12, 8)
+        height = int(np.clip(round(batch * self._room.max() / _ROW_TOKENS), 1, batch))
+        growth, step = (1.5, 64) if on_accelerator() else (1.06, 8)
         for rung in itertools.count():
-            widths = [round_up(int(mean * batch / height * growth**rung), step) for mean in self._mean]
+            widths = [round_up(int(room * batch / height * growth**rung), step) for room in self._room]
             if all(fits := [self._fit(share, height, np.array(widths)) for share in shares]):
                 break
         packed = [self._pack(rows, height, widths) for rows in fits]
@@ -94,5 +112,5 @@ def pairs_loss(
     memory = run(model.encoder, batch.source, None), additive(batch.target.sees(batch.source))[:, None]
     logits = logits_of(run(model.decoder, batch.target, memory), model.decoder.ends, model.output_weight)
     real = batch.target.example.ravel() >= 0
-    right = jnp.arange(logits.shape[1]) == batch.following.reshape(-1, 1)
-    return (jax.nn.logsumexp(logits, -1) - logits.sum(-1, where=right)).sum(where=real), real.sum()
+    right = jnp.arange(len(logits))[:, None] == batch.following.ravel()
+    return (jax.nn.logsumexp(logits, 0) - jnp.where(right, logits, 0).sum(0)).sum(where=real), real.sum()

@@ -48,7 +48,12 @@ def fine_tune(
     )
     loss = functools.partial(pairs_loss, rate=config.dropout, dtype=dtype)
     result = fit(
-        model, loss, PackedPairs(encode(train), model.config.start), evaluate, schedule, folder / "checkpoints"
+        model,
+        loss,
+        PackedPairs(encode(train), model.config, config.pairs_per_step),
+        evaluate,
+        schedule,
+        folder / "checkpoints",
     )
     save_t5(result.best, checkpoint, folder)
     return result.history

@@ -36,6 +36,9 @@ class Examples(Protocol):
 
     def __len__(self) -> int: ...
 
+    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
+        """An epoch's shuffled steps, with any change that suits these examples on every kind of device."""
+
     def gather(self, indices: Int[np.ndarray, "devices steps batch"]) -> tuple[Any, Any]:
         """The data that the examples share, and their own arrays, led by devices and steps. -1 is padding."""
 
@@ -115,13 +118,11 @@ def fit(
     with progress_bar(f"Training {schedule.name}", len(schedule.epochs) * steps, "steps", done) as bar:
         while not progress.finished(schedule):
             epoch = schedule.epochs[len(progress.history)]
-            order = _epoch_order(len(examples), schedule, epoch)
+            order = examples.arrange(_epoch_order(len(examples), schedule, epoch))
             key = jax.random.fold_in(jax.random.key(schedule.seed), epoch)
             while progress.step < steps:
                 chunk = order[progress.step : progress.step + examples.steps_per_call]
-                padded = np.pad(chunk, ((0, examples.steps_per_call - len(chunk)), (0, 0)), constant_values=-1)
-                indices = split_over_devices(padded)
-                state, loss_sum, terms = run_steps(state, key, len(chunk), indices, *examples.gather(indices))
+                state, loss_sum, terms = run_steps(state, key, *launch_arguments(examples, chunk))
                 progress.step += len(chunk)
                 progress.loss_sum += float(loss_sum)
                 progress.terms += int(terms)
@@ -158,6 +159,12 @@ def make_steps(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[
         return jax.lax.fori_loop(0, count, step, (state, jnp.zeros(()), jnp.zeros((), jnp.int32)))
 
     return parallel(run_steps, (None, None, None, 0, None, 0), reduced=True, donate=(0,))
+
+
+def launch_arguments(examples: Examples, steps: Int[np.ndarray, "steps batch"]) -> tuple[Any, ...]:
+    """What `make_steps`'s program takes after its state and key."""
+    indices = split_over_devices(np.pad(steps, ((0, examples.steps_per_call - len(steps)), (0, 0)), constant_values=-1))
+    return len(steps), indices, *examples.gather(indices)
 
 
 def _epoch_order(size: int, schedule: Schedule, epoch: int) -> Int[np.ndarray, "steps batch"]:
