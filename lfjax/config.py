@@ -373,7 +373,7 @@ def _check_fields(section: Any, prefix: str) -> None:
         elif get_origin(spec.type) is Literal and value not in get_args(spec.type):
             raise UserError(f"{name} cannot be {value!r}. Choose from: {', '.join(get_args(spec.type))}.")
         elif spec.type in (str, str | None, bool, tuple[str, ...]):
-            kind = tuple if get_origin(spec.type) is tuple else spec.type
+            kind: Any = tuple if get_origin(spec.type) is tuple else spec.type
             if not isinstance(value, kind):
                 raise UserError(f"{name} must be of type {getattr(kind, '__name__', 'str')}, not {value!r}.")
         elif "bounds" in spec.metadata and not (value is None and spec.default is None):

@@ -104,6 +104,8 @@ def test_a_function_labels_and_reports_but_never_runs_on_a_run_s_word(given_conf
     assert not ran.exists()
     code.write_text("def noise(source, texts, references):\n    return [1] * len(texts)")
     assert lfjax.evaluate(tmp_path / "run", {"evaluate.metrics": [name]})["methods"]["final"][name] == 1
+    with pytest.raises(lfjax.UserError, match="labelling function"):
+        lfjax.train(given_config.override({"quality.metrics": [name]}), tmp_path / "run")
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ import tiny
 from lfjax.config import Seq2SeqConfig
 from lfjax.models import t5
 from lfjax.models.checkpoint import Checkpoint, find_checkpoint
+from lfjax.models.forcing import Forcing
 from lfjax.models.layers import Noise
 from lfjax.models.pairs import prefix_tree
 from lfjax.models.vocabulary import Vocabulary
@@ -129,3 +130,16 @@ def test_samples_come_as_often_as_they_are_likely(learnt):
     (draws,) = learnt.sample(["p"], 120, 1.0, 0, max_tokens=8)
     ((commonest, count),) = collections.Counter(draw.text for draw in draws).most_common(1)
     assert count / 120 == pytest.approx(math.exp(*learnt.logprobs([("p", commonest)])), abs=0.15)
+
+
+def test_a_few_long_sources_among_many_long_targets_do_not_share_one_row(origin, monkeypatch):
+    widths = []
+
+    def record(self, source, target, edges):
+        widths.append(max(source.ids.shape[1], target.ids.shape[1]))
+        return {index: np.zeros(len(following)) for index, (_, _, following) in edges.items()}
+
+    monkeypatch.setattr(Forcing, "_edge_logprobs", record)
+    groups = [([5] * 10, [[6] * 200])] * 200 + [([5] * 500, [[6] * 10])] * 60
+    Forcing(t5.load_t5(origin), np.dtype("float32")).logprobs(groups)
+    assert max(widths) < 700

@@ -5,6 +5,7 @@ import pytest
 
 import tiny
 from lfjax.cli import main
+from lfjax.llm.local import LocalLLM
 from lfjax.pipeline import stages
 
 
@@ -28,7 +29,9 @@ def generating(tmp_path_factory, encoder_folder, llm_folder):
 
 
 def test_metrics_gives_accuracies_worked_by_hand_from_lists_or_a_table(given_config, tmp_path):
-    (tmp_path / "m.py").write_text("def size(source, texts, references):\n    return list(map(len, texts))")
+    (tmp_path / "m.py").write_text(
+        "def size(source, texts, _):\n    return [len(t) * (1 if source == 'a' else 1e-30) for t in texts]"
+    )
     name = f"{tmp_path / 'm.py'}:size"
     lists = {"a": {"xxx": 95, "xx": 10, "x": 90}, "b": {"xx": 99, "yy": 0, "z": 5}, "one class": {"x": 91, "y": 92}}
     rows = [
@@ -73,6 +76,8 @@ def test_a_sweep_chooses_on_dev_and_tests_only_its_choice(given_config, tmp_path
         (["sweep", "--grid", "reranker.epoch", "1"], "Did you mean"),
         (["sweep", "--grid", "data.seed", "1", "2"], "dev rows"),
         (["sweep", "--grid", "reranker.epochs", "2", "0"], "reranker.epochs must be"),
+        (["sweep", "--grid", "seed", "1", "--grid", "seed", "2"], "axis already"),
+        (["sweep", "--grid", "quality.metrics", "chrf", "bleu", "--metric", "quality"], "measure"),
         (["list-size"], "already have candidates"),
         (["budget", "--config", "cfq", "--config", "jobs"], "one --config"),
     ],
@@ -81,6 +86,16 @@ def test_a_mistake_shows_before_any_run(options, named, given_config, tmp_path, 
     assert main(["study", *options, "--workdir", str(tmp_path), *tiny.flags(given_config)]) == 2
     assert named in capfd.readouterr().err
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    "options", [["budget", "--sizes", "2", "--config.reranker.model=/none"], ["llm-reranker", "--llms", "LLM", "/none"]]
+)
+def test_a_missing_model_shows_before_any_draw(options, generating, tmp_path, capfd, monkeypatch):
+    monkeypatch.setattr(LocalLLM, "sample", lambda *_: pytest.fail("it drew"))
+    options = [option.replace("LLM", generating.llm.model) for option in options]
+    assert main(["study", options[0], "--workdir", str(tmp_path), *tiny.flags(generating), *options[1:]]) == 2
+    assert "/none" in capfd.readouterr().err
 
 
 def test_list_size_crosses_rerankers_with_nested_test_lists(generating, tmp_path):

@@ -13,6 +13,7 @@ import pytest
 from lfjax.config import DataConfig
 from lfjax.data.public import load_public
 from lfjax.data.splits import load_data
+from lfjax.data.tfds import _text
 from lfjax.errors import UserError
 
 EXAMPLES = [{"lf": f"SELECT count(*) WHERE {{\nM{n} a ns:film.film\n}}", "text": f"is M{n} a film é"} for n in range(9)]
@@ -97,3 +98,9 @@ def test_cfq_is_prepared_from_google_s_files_and_gives_the_archive_s_rows(tfds, 
     in_both = [row for row in data.rows if row.references[0] in archive]
     assert in_both
     assert [row.source for row in in_both] == [archive[row.references[0]] for row in in_both]
+
+
+@pytest.mark.parametrize("value", [{"text": [b"a"]}, [{"text": b"a"}], 7, [1.5], b"\xff"])
+def test_a_feature_that_is_not_text_is_refused(value):
+    with pytest.raises(UserError, match="not text"):
+        _text({"answers": value}, "answers", "the set")

@@ -3,7 +3,7 @@
 import importlib.util
 import os
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lfjax.config import DataConfig
@@ -37,7 +37,10 @@ def load_tfds(name: str, config: DataConfig) -> dict[str, list[Row]]:
                 f"{where} is not prepared in {builder.data_dir_root}, and preparing it needs TensorFlow. Install "
                 "lfjax's `tfds` extra (pip install '.[tfds]'), or set TFDS_DATA_DIR to a folder that has it."
             )
-        builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        try:
+            builder.download_and_prepare(download_config=tfds.download.DownloadConfig(try_download_gcs=False))
+        except Exception as error:  # TFDS reports a failed download as a bare Exception.
+            raise UserError(f"{where} could not be prepared: {' '.join(str(error).split())[:400]}") from None
     if "train" not in builder.info.splits:
         raise UserError(f"{where} has no train split, only {', '.join(builder.info.splits)}.")
 
@@ -73,6 +76,8 @@ def _text(example: dict[str, Any], column: str, where: str) -> Any:
     def decoded(value: Any) -> Any:
         if isinstance(value, bytes | str):
             return value if isinstance(value, str) else value.decode()
+        if isinstance(value, Mapping):
+            raise TypeError
         return [decoded(item) for item in value]
 
     try:

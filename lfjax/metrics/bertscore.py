@@ -39,6 +39,7 @@ class BertScore:
         self._layers = config.bertscore_layers or _AUTHORS_LAYERS.get(name.rstrip("/").rpartition("/")[2], 0)
         if not 0 < self._layers <= self._architecture.layers:
             raise UserError(f"For {name}, set metrics.bertscore_layers, from 1 to {self._architecture.layers}.")
+        self.token_parameters = self._layers * self._architecture.layer_parameters
         self.signature = f"BERTScore-F1|closest-reference|model:{name}|layers:{self._layers}|idf:no|rescaled:no"
 
     @property

@@ -2,13 +2,15 @@
 
 import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import jax
 import numpy as np
 
 from lfjax.cache import content_key
 from lfjax.config import MetricsConfig
+from lfjax.errors import UserError
 from lfjax.metrics.protocol import Comparison, against_closest
 from lfjax.models import bert, weights
 from lfjax.models.checkpoint import find_checkpoint
@@ -25,6 +27,7 @@ class Bleurt:
     def __init__(self, config: MetricsConfig) -> None:
         self._checkpoint = find_checkpoint(config.bleurt_model, "metrics.bleurt_model", ["bleurt", "bert"])
         self._architecture = bert.BertConfig.of(self._checkpoint)
+        self.token_parameters = 2 * self._architecture.layers * self._architecture.layer_parameters
         title = "BLEURT" if config.reported_name("bleurt") == "bleurt" else "PairScore"
         self.signature = f"{title}|closest-reference|model:{config.bleurt_model}"
 
@@ -50,18 +53,23 @@ class Bleurt:
         return weights.load(head, self._checkpoint, bert.renames_with_head(self._checkpoint))
 
     def _score(self, pairs: list[tuple[str, str]]) -> list[float]:
+        spell: Callable[[str], list[int]]
+        token: Callable[[str], Any]
         if pieces := self._checkpoint.sentencepiece:
             spell, token = pieces.encode, pieces.piece_to_id
         else:
             tokenizer = self._checkpoint.tokenizer
             spell, token = lambda text: tokenizer.encode(text, add_special_tokens=False).ids, tokenizer.token_to_id
+        opening, separator = token("[CLS]"), token("[SEP]")
+        if opening is None or separator is None:
+            raise UserError(f"metrics.bleurt_model: {self._checkpoint.name} has no [CLS] or no [SEP] token.")
         room, groups, cut = min(self._architecture.max_tokens, _MAX_TOKENS) - 3, [], 0
         for candidate, reference in (map(spell, pair) for pair in pairs):
             cut += len(candidate) + len(reference) > room
             # The longer side gives way, and on a tie the candidate.
             reference = reference[: max(room - len(candidate), room - room // 2)]
-            first = [token("[CLS]"), *reference, token("[SEP]")]
-            second = [*candidate[: room - len(reference)], token("[SEP]")]
+            first = [opening, *reference, separator]
+            second = [*candidate[: room - len(reference)], separator]
             groups.append(Group(make_tokens(first + second, None, [0] * len(first) + [1] * len(second)), [0]))
         if cut:
             log.warning("%d pairs are cut to the %d tokens that %s reads.", cut, room + 3, self._checkpoint.name)

@@ -1,5 +1,8 @@
 """A user's Python function as a metric."""
 
+import contextlib
+import inspect
+import linecache
 import math
 import pkgutil
 import runpy
@@ -14,6 +17,7 @@ class Custom:
     """`name` is FILE.py:FUNCTION or MODULE:FUNCTION. Making one runs that code."""
 
     needs_references = True
+    token_parameters = 0
     identity = None  # whatever it imports or reads may have changed
 
     def __init__(self, name: str) -> None:
@@ -26,6 +30,14 @@ class Custom:
                 self._function = pkgutil.resolve_name(name)
         except Exception as error:  # the user's code can fail in any way
             raise UserError(f"Cannot load the metric {name}: {type(error).__name__}: {error}") from None
+
+    @property
+    def code(self) -> str:
+        """The function's own text, where it has one."""
+        with contextlib.suppress(OSError, TypeError):
+            linecache.checkcache()
+            return inspect.getsource(self._function)
+        return ""
 
     def verify(self) -> None:
         """Loading it was the check."""

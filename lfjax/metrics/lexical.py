@@ -9,6 +9,7 @@ from lfjax.metrics.protocol import Comparison, against_closest
 
 class Lexical:
     needs_references = True
+    token_parameters = 0
 
     def __init__(self, name: str, scorer: sacrebleu.metrics.base.Metric) -> None:
         self._scorer = scorer

@@ -27,6 +27,7 @@ class _Likelihood:
 
     def __init__(self, checkpoint: Checkpoint) -> None:
         self._checkpoint, self._architecture = checkpoint, bart.architecture(checkpoint)
+        self.token_parameters = self._architecture.token_parameters[1]
 
     @property
     def identity(self) -> str:
@@ -85,6 +86,7 @@ class Prism(_Likelihood):
         name, language = config.prism_model, config.prism_language
         super().__init__(find_checkpoint(name, "metrics.prism_model", ["m2m_100", "prism"]))
         self._pieces, self._tag, self._tags_source = _multilingual(self._checkpoint, language)
+        self.token_parameters += sum(self._architecture.token_parameters)
         title = "PRISM" if config.reported_name("prism") == "prism" else "Paraphrase"
         self.signature = f"{title}|probability|both-directions|closest-reference|model:{name}|language:{language}"
 

@@ -18,6 +18,7 @@ class ParserProbability:
     """Given several parsers, a source goes to that of its fold, which must not have seen it."""
 
     needs_references = False
+    token_parameters = 0  # the plan counts it with its training
 
     def __init__(self, parsers: Sequence[Seq2Seq], origin: str) -> None:
         self._parsers = parsers
@@ -31,7 +32,7 @@ class ParserProbability:
         """Its parsers may be yet to be trained."""
 
     def __call__(self, comparisons: Sequence[Comparison]) -> list[list[float]]:
-        scores = {}
+        scores: dict[int, list[float]] = {}
         for fold, parser in enumerate(self._parsers):
             own = {place: c for place, c in enumerate(comparisons) if fold_of(c.source, len(self._parsers)) == fold}
             if pairs := [(one_line(text), one_line(c.source)) for c in own.values() for text in c.texts]:

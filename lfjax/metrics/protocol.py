@@ -14,6 +14,8 @@ class Comparison(NamedTuple):
 
 class Metric(Protocol):
     needs_references: bool
+    token_parameters: int
+    """Roughly the weights that a candidate's token is multiplied by, for the plan."""
 
     @property
     def signature(self) -> str:

@@ -43,10 +43,10 @@ def _open(name: str, config: MetricsConfig, parser: Metric | None) -> Metric:
     return parser
 
 
-def metric_scores(rows: Sequence[Row], name: str, metric: Metric) -> list[list[float]]:
+def metric_scores(rows: Sequence[Row], name: str, metric: Metric, *, saved: bool = True) -> list[list[float]]:
     """The metric for each candidate of rows that it applies to."""
     comparisons = [Comparison(row.texts, row.references if metric.needs_references else [], row.source) for row in rows]
-    if (identity := metric.identity) is None:
+    if not saved or (identity := metric.identity) is None:
         return metric(comparisons)
     return cached_scores(identity, comparisons, metric, f"Measuring {name}")
 

@@ -27,7 +27,8 @@ class Forcing:
         self._model = replicate(model)
 
     def encode(self, sources: Sequence[Ids]) -> list[Float[np.ndarray, "_tokens width"]]:
-        trees, found = [Tree.chain(ids) for ids in sources], {}
+        trees = [Tree.chain(ids) for ids in sources]
+        found: dict[int, np.ndarray] = {}
         for height, width, rows in device_batches(list(map(len, sources))):
             tokens, places = lay_out(trees, rows, height * jax.local_device_count(), width)
             states = np.asarray(self._encoded(_deal(tokens))).reshape(*tokens.ids.shape, -1)
@@ -44,12 +45,14 @@ class Forcing:
         grown = [prefix_tree([[self.model.config.start, *target[:-1]] for target in some]) for _, some in bundles]
         sides = sources, [tree for tree, _ in grown]
         lengths = np.array([[len(tree.ids) for tree in side] for side in sides])
-        # Rows are filled by the side that costs more, and the other is as wide as that makes it.
+        # Rows are filled by the side that costs more, and the other is at most about three times as wide.
         dearer = int(np.argmax(lengths.sum(1) * self.model.config.token_parameters))
-        found = {}
-        for height, width, rows in device_batches(lengths[dearer].tolist()):
+        found: dict[int, np.ndarray] = {}
+        for height, width, rows in device_batches(np.maximum(lengths[dearer], lengths[1 - dearer] // 3).tolist()):
             height *= jax.local_device_count()
-            widths = [width if side == dearer else round_up(widest(lengths[side], rows), 16) for side in (0, 1)]
+            other = widest(lengths[1 - dearer], rows)
+            widths = [power_of_two(other, 64) if on_accelerator() else round_up(other, 16)] * 2
+            widths[dearer] = width
             (source, _), (target, places) = map(lay_out, sides, [rows] * 2, [height] * 2, widths)
             edges = {
                 index: (row, column + np.concatenate(grown[index][1]), np.concatenate(bundles[index][1]))

@@ -40,7 +40,9 @@ def evaluate(workdir: str | Path, overrides: Mapping[str, Any] | None = None) ->
     config = folder.finished_config(overrides, ("evaluate.", "metrics.", "judge.", "llm."))
     functions = list(filter(is_function, config.evaluate.metrics))
     if functions and "evaluate.metrics" not in overrides:
-        log.warning("A run's word runs no code. To report %s, give --config.evaluate.metrics.", ", ".join(functions))
+        log.warning(
+            "Left out, as code that only the run names: %s. Give --config.evaluate.metrics.", ", ".join(functions)
+        )
         kept = [name for name in config.evaluate.metrics if name not in functions] or ["chrf"]
         config = config.override({"evaluate.metrics": kept})
     keep_compiled_programs()

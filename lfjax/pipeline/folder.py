@@ -82,14 +82,12 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
         written = [path for path in vars(self).values() if path != self.path]
-        for path in [
-            *written,
-            *self.path.glob("candidates"),
-            *self.path.glob("candidates/*"),
-            *self.path.glob("reranker/*"),
-        ]:
-            if path.is_symlink():  # someone else's run must not write outside itself
-                raise UserError(f"{path} is a link, and lfjax writes through none. Put a copy in its place.")
+        refuse_links(
+            [
+                *written,
+                *(path for inner in ("candidates", "candidates/*", "reranker/*") for path in self.path.glob(inner)),
+            ]
+        )
         try:
             held = filelock.FileLock(self._lock, timeout=0).acquire()
         except filelock.Timeout:
@@ -125,9 +123,10 @@ class RunFolder:
         self.check_config(config)
         if self._stages_begun() and self._record()["data_fingerprint"] != data_fingerprint:
             before = self.read_config().flat()
+            anything = "a file of rows or a labelling function"
             changed = [name for name, now in config.flat().items() if name.startswith("data.") and now != before[name]]
             raise UserError(
-                f"{self.path} holds a run on other data: {', '.join(changed) or 'the content of the files'} changed. "
+                f"{self.path} holds a run on other data: {', '.join(changed) or anything} changed. "
                 "Give another --workdir; the cache keeps whatever the two runs share."
             )
         header = {"format_version": FORMAT_VERSION, "data_fingerprint": data_fingerprint}
@@ -145,6 +144,13 @@ class RunFolder:
         if record["format_version"] != FORMAT_VERSION:
             raise UserError(f"{self.path} has run format {record['format_version']}. Upgrade lfjax to open it.")
         return record
+
+
+def refuse_links(paths: Iterable[Path]) -> None:
+    """Someone else's folder must not make lfjax write outside it."""
+    for path in paths:
+        if path.is_symlink():
+            raise UserError(f"{path} is a link, and lfjax writes through none. Put a copy in its place.")
 
 
 @contextlib.contextmanager

@@ -29,16 +29,16 @@ _DAY = 86_400
 
 
 def plan(
-    config: Config, data: Data, llm: LLM | None, encoder: Checkpoint, parser: ParserTraining | None
+    config: Config, data: Data, llm: LLM | None, encoder: Checkpoint, parser: ParserTraining | None, measured: int
 ) -> Iterator[str]:
-    """The stages, and their time on this machine."""
+    """The stages, and their time on this machine. `measured` sums the metrics' `token_parameters` over their rows."""
     rows = data.rows
     source_tokens, text_tokens = _mean_tokens(rows, encoder)
     candidates = statistics.fmean(len(row.candidates) or config.generate.candidates for row in rows)
     sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
     yield f"Rows: {sizes}. Devices: {jax.local_device_count()} x {jax.local_devices()[0].device_kind}."
 
-    flops, lists = 0.0, len(sources_without_candidates(rows))
+    flops, lists = 2 * measured * candidates * text_tokens, len(sources_without_candidates(rows))
     if parser:
         yield f"Train {parser.origin.name} as the parser: {len(parser.pairs):,} pairs, {config.parser.epochs} epochs."
         reading, writing = t5.architecture(parser.origin).token_parameters

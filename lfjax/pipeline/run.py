@@ -17,7 +17,6 @@ from lfjax.generate.candidates import generate, sources_without_candidates
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
 from lfjax.llm.protocol import LLM
-from lfjax.metrics.protocol import Comparison
 from lfjax.metrics.scores import metric_scores
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.pipeline.folder import RunFolder, read_json
@@ -68,10 +67,7 @@ class Run:
         signals = list_signals(rows, self.pairs)
         if not (parsed and self.parser):
             return signals
-        if saved:
-            scores = metric_scores(rows, "parser", self.parser)
-        else:
-            scores = self.parser([Comparison(row.texts, [], row.source) for row in rows])
+        scores = metric_scores(rows, "parser", self.parser, saved=saved)
         return [known and known | parser_signals(found) for known, found in zip(signals, scores, strict=True)]
 
     def with_outputs(self, rows: Sequence[Row], signals: Sequence[Signals]) -> list[Row]:

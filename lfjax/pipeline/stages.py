@@ -61,7 +61,11 @@ class Stages:
 
     def describe(self, *, with_prompt: bool) -> Iterator[str]:
         config, test = self._config, self._data.splits["test"]
-        yield from plan(config, self._data, self._llm, self._encoder, self._parser)
+        measured = sum(
+            metric.token_parameters * len(self._data.rows if name in self._labellers else test)
+            for name, metric in self._metrics.items()
+        )
+        yield from plan(config, self._data, self._llm, self._encoder, self._parser, measured)
         if self._llm and with_prompt:
             yield from spending(config, self._data, self._llm, self._pairs, self._ledger)
         if self._judge:

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lfjax.config import Config
+from lfjax.cache import content_key
+from lfjax.config import Config, is_function
 from lfjax.config_files import read_templates
 from lfjax.data.splits import Data, load_data
 from lfjax.devices import keep_compiled_programs
 from lfjax.llm.api.addresses import remember_named
+from lfjax.metrics.custom import Custom
 from lfjax.pipeline.evaluate import evaluate_run
 from lfjax.pipeline.folder import RunFolder
 from lfjax.pipeline.stages import Stages, fit_selectors, has_test_rows_to_retry
@@ -30,7 +32,8 @@ def trained(config: Config, folder: RunFolder, data: Data | None = None) -> Iter
     data = data or load_data(config.data)
     keep_compiled_programs()
     with folder.locked():
-        folder.begin(config, data.fingerprint())
+        functions = [Custom(name).code for name in config.quality.metrics if is_function(name)]
+        folder.begin(config, content_key(data.fingerprint(), functions) if functions else data.fingerprint())
         lacks_parser = config.uses_parser and not folder.parser.exists()
         if lacks_parser or not folder.training.exists() or has_test_rows_to_retry(config, folder):
             stages = Stages(config, data, folder)

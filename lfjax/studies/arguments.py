@@ -41,7 +41,7 @@ _STUDIES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
         {
             "sizes": _SIZES,
             "variable": {"type": int, "default": 10, "help": "the draws in a variable-size list (default: 10)"},
-            "draws": {"type": int, "help": "the budget (default: a variable-size list for every training source)"},
+            "draws": {"type": int, "help": "the budget (default: the smallest size, for every training source)"},
         },
     ),
     "llm-reranker": (

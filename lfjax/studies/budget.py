@@ -22,23 +22,28 @@ from lfjax.rerank.training_lists import merge_repeats
 from lfjax.studies import plots
 from lfjax.studies.study import Report, Study, metrics_of, models_note, require_generation, with_list_size
 
+_AGAIN = "Every reply is saved, and the same command repeats only the calls that failed."
+
 
 def run(study: Study, sizes: Sequence[int], variable: int, draws: int | None) -> Report:
     config, seed = as_users_own(study.config), study.config.data.seed
     require_generation(data := load_data(config.data), [*sizes, variable])
     sources, pairs = sorted(sources_without_candidates(data.splits["train"])), Pairs(data.pairs)
     random.Random(seed).shuffle(sources)
-    budget = variable * len(sources) if draws is None else draws
+    budget = min(variable, *sizes) * len(sources) if draws is None else draws
     configs = {str(size): with_list_size(config, size) for size in sorted(set(sizes))}
     configs["variable"] = config.override({"generate.candidates": variable, "generate.max_draws": variable})
     if budget < (least := max(most_draws(each.generate) for each in configs.values())):
         raise UserError(f"--draws must be at least {least}, which the longest list may take.")
+    study.check("size-variable", configs["variable"], data)
     keep_compiled_programs()
     llm = open_llm(config.llm, config.precision, Ledger(config, study.usage))
     bought = {name: _buy(sources, budget, llm, pairs, each) for name, each in configs.items()}
     # Every reranker is chosen and tested on the same lists, of the config's own size.
     fixed = {split: generate(data.splits[split], llm, pairs, config.generate, seed) for split in ("dev", "test")}
     del llm
+    if config.llm.is_api and (failed := [row for rows in fixed.values() for row in rows if not row.candidates]):
+        raise UserError(f"{len(failed)} dev and test rows got no list: {failed[0].failure}. {_AGAIN}")
 
     figures = {}
     for name, spent in bought.items():
@@ -61,6 +66,7 @@ def run(study: Study, sizes: Sequence[int], variable: int, draws: int | None) ->
         [
             f"The reranker's picks, after at most {budget:,} draws for its training lists. Lists of one do not count.",
             f"A variable list is what {variable} draws give. Test lists have up to {config.generate.candidates}.",
+            *(f"Size {name} ran out of sources." for name, spent in bought.items() if len(spent) == len(sources)),
             models_note(results),
         ],
         figures,
@@ -73,5 +79,8 @@ def _buy(sources: Sequence[str], budget: int, llm: LLM, pairs: Pairs, config: Co
     spent: dict[str, int] = {}
     while chunk := sources[len(spent) :][: max(0, budget - sum(spent.values())) // most_draws(config.generate)]:
         requests = with_cache(llm, list_requests(chunk, llm, pairs, config.generate, config.data.seed))
-        spent |= {request.name: len(request.results()) for request in llm.sample(requests)}
+        met = list(llm.sample(requests))
+        if failures := [request.failure for request in met if request.failure]:
+            raise UserError(f"{len(failures)} lists failed, which would skew the budget: {failures[0]}. {_AGAIN}")
+        spent |= {request.name: len(request.results()) for request in met}
     return spent

@@ -5,28 +5,38 @@ from collections.abc import Sequence
 
 from lfjax.cache import content_key
 from lfjax.data.splits import load_data
+from lfjax.errors import UserError
 from lfjax.pipeline.table import figure
 from lfjax.studies import plots
 from lfjax.studies.study import Report, Study, metrics_of, require_generation
+
+_OWN_JUDGE = {"judge.enabled": True, "judge.model": None, "judge.base_url": None}
 
 
 def run(study: Study, llms: Sequence[str] | None) -> Report:
     config = study.config
     named = dict(map(_parse, llms)) if llms else {config.llm.model: (config.llm.model, config.llm.base_url)}
+    runs = {name: f"generator-{content_key(llm)[:8]}" for name, llm in named.items()}
+    alone = {
+        name: config.override({"llm.model": model, "llm.base_url": address} | _OWN_JUDGE)
+        for name, (model, address) in named.items()
+    }
+    if config.llm.budget is not None and sum(each.llm.is_api for each in alone.values()) > 1:
+        raise UserError("llm.budget has one pair of prices, and these are several API models. Use llm.token_budget.")
     prices = {f"judge.{name}": getattr(config.llm, name) for name in ("input_price", "output_price")}
     configs = {
-        (generator, judge): config.override(
-            dict(zip(("llm.model", "llm.base_url"), named[generator], strict=True))
-            | dict(zip(("judge.model", "judge.base_url"), named[judge], strict=True))
-            | prices
+        (generator, judge): alone[generator].override(
+            {} if judge == generator else {"judge.model": named[judge][0], "judge.base_url": named[judge][1]} | prices
         )
         for generator, judge in itertools.product(named, repeat=2)
     }
     require_generation(data := load_data(config.data))
+    for name in list(named)[1:]:
+        study.check(runs[name], alone[name], data)
 
     figures = {}
     for (generator, judge), each in configs.items():
-        results = study.evaluated(f"generator-{content_key(named[generator])[:8]}", each, data).results
+        results = study.evaluated(runs[generator], each, data).results
         for method, title in (results["baseline"],) * 2, ("reranker", config.reranker.model):
             figures[generator, title] = results["methods"][method]
         counts = {name: results["judge"][name] for name in ("unmatched", "failed")}

@@ -1,10 +1,12 @@
 """Table 1: how well each metric, and each sum of metrics, agrees with correct/incorrect labels."""
 
 import itertools
+import logging
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import scipy.stats
 from jaxtyping import Bool, Float
 
 from lfjax.config import Config, check_metrics
@@ -21,6 +23,8 @@ from lfjax.pipeline.parser import ParserTraining, parser_metric
 from lfjax.selection.methods import best_of
 from lfjax.studies import plots
 from lfjax.studies.study import Report, Study
+
+log = logging.getLogger(__name__)
 
 _VERDICTS = {"true": True, "correct": True, "yes": True, "1": True, "1.0": True}
 _VERDICTS |= {"false": False, "incorrect": False, "no": False, "0": False, "0.0": False}
@@ -45,7 +49,7 @@ def run(study: Study, file: str | None, label: str, threshold: float | None, met
     if set(names) != {"parser"} and (bare := [row for row in rows if not row.references]):
         raise UserError(f"{bare[0].origin}: the metrics need a reference. Name its column with data.reference_column.")
     keep_compiled_programs()
-    opened = _open(names, config)
+    opened = _open(names, config, rows)
     raw = {name: metric_scores(rows, name, metric) for name, metric in opened.items()}
     standard = {name: standardise(scores, scores) for name, scores in raw.items()}
 
@@ -53,6 +57,8 @@ def run(study: Study, file: str | None, label: str, threshold: float | None, met
     for size in range(1, len(standard) + 1):
         for chosen in itertools.combinations(standard, size):
             sums = (np.sum(parts, axis=0) for parts in zip(*(standard[name] for name in chosen), strict=True))
+            if size == 1:  # standardising would round tiny probabilities into ties
+                sums = (scipy.stats.rankdata(scores) for scores in raw[chosen[0]])
             accuracies[" + ".join(chosen)] = np.array(list(map(_accuracies, sums, (correct for _, correct in lists))))
     ranked = sorted(accuracies, key=lambda name: -accuracies[name][:, 1].mean())
     by_list = np.stack([accuracies[name][:, 1] for name in ranked], axis=1)
@@ -81,13 +87,17 @@ def run(study: Study, file: str | None, label: str, threshold: float | None, met
     )
 
 
-def _open(names: Sequence[str], config: Config) -> dict[str, Metric]:
+def _open(names: Sequence[str], config: Config, rows: Sequence[Row]) -> dict[str, Metric]:
     """The parser comes last, so that a fault in another metric shows before it trains."""
     opened = open_metrics([name for name in names if name != "parser"], config.metrics)
     for metric in opened.values():
         metric.verify()
     if "parser" in names:
-        opened["parser"] = parser_metric([ParserTraining(config, load_data(config.data)).train()], config)
+        training = ParserTraining(config, load_data(config.data))
+        learnt = {source for _, source in training.pairs}
+        if seen := sum(one_line(row.source) in learnt for row in rows):
+            log.warning("The parser is trained on the sources of %d of these %d lists.", seen, len(rows))
+        opened["parser"] = parser_metric([training.train()], config)
     return opened
 
 

@@ -16,6 +16,8 @@ from lfjax.studies.study import Report, Study, metrics_of, models_note
 def run(study: Study, seeds: int) -> Report:
     if seeds < 1:
         raise UserError("--seeds must be at least 1.")
+    for name, config in list(study.configs.items())[1:]:
+        study.check(f"{name}-seed{config.seed}", config)
     figures, columns, panels, notes = {}, {}, {}, []
     for name, config in study.configs.items():
         numbers = range(config.seed, config.seed + seeds)
@@ -43,6 +45,8 @@ def run(study: Study, seeds: int) -> Report:
 
 
 def _over_seeds(runs: list[Assessment], config: Config) -> dict[str, Any]:
+    if len({run.results["rows"]["empty"] for run in runs}) > 1:
+        raise UserError("Calls failed for some seeds' test rows and not for others'. The same command repeats them.")
     pooled = {
         metric: picked._replace(scores=np.mean([run.picked[metric].scores for run in runs], axis=0))
         for metric, picked in runs[0].picked.items()

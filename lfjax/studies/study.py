@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 from matplotlib.figure import Figure
 
 from lfjax.config import Config
-from lfjax.data.splits import Data
+from lfjax.data.splits import Data, load_data
 from lfjax.errors import UserError
 from lfjax.pipeline.evaluate import Assessment, evaluate_run
-from lfjax.pipeline.folder import RunFolder, replacing, write_json
+from lfjax.pipeline.folder import RunFolder, refuse_links, replacing, write_json
+from lfjax.pipeline.stages import Stages
 from lfjax.pipeline.table import print_table
-from lfjax.pipeline.train import trained
+from lfjax.pipeline.train import as_users_own, trained
 
 log = logging.getLogger(__name__)
 
@@ -36,10 +37,17 @@ class Study:
         """One ledger, so that a budget covers the whole study."""
         if (self._folder / "config.json").exists():
             raise UserError(f"{folder} holds a run. Give the study a --workdir of its own.")
+        refuse_links([self.usage, *self._folder.glob("table.*"), self._folder / "plot.png"])
         self._folder.mkdir(parents=True, exist_ok=True)
 
     def run_folder(self, name: str) -> RunFolder:
         return RunFolder(self._folder / name, self.usage)
+
+    def check(self, name: str, config: Config, data: Data | None = None) -> None:
+        """Print a run's plan and check its models now, for a study that has long work to do before that run."""
+        config, folder = as_users_own(config), self.run_folder(name)
+        folder.check_config(config)
+        Stages(config, data or load_data(config.data), folder).announce()
 
     def evaluated(self, name: str, config: Config, data: Data | None = None) -> Assessment:
         """Train or resume the run of this name, and evaluate it on its test rows."""
@@ -61,7 +69,8 @@ def metrics_of(results: dict[str, Any]) -> list[str]:
 
 
 def models_note(results: dict[str, Any]) -> str:
-    return "Models: " + "; ".join(f"{part} {name}" for part, name in results["models"].items()) + "."
+    models = "; ".join(f"{part} {name}" for part, name in results["models"].items())
+    return "\n".join([f"Models: {models}.", *(f"{name}: {line}" for name, line in results["signatures"].items())])
 
 
 def with_list_size(config: Config, size: int) -> Config:

@@ -21,6 +21,8 @@ _APPENDIX_A = [
     ["reranker.learning_rate", "1e-5", "5e-5", "1e-4", "5e-4", "1e-3"],
     ["reranker.head_epochs", "1", "5", "10", "20"],
 ]
+_MEASURE = ("data.", "metrics.", "evaluate.", "judge.")
+_OWN_MEASURE = {"quality": ("quality.", "parser.", "llm.", "generate."), "parser": ("parser.",)}
 _MAX_POINTS = 10_000
 _NO_JUDGE = {"judge.enabled": False, "judge.model": None, "judge.base_url": None}
 
@@ -29,7 +31,7 @@ def run(study: Study, grid: Sequence[Sequence[str]] | None, method: str, metric:
     if method not in (*METHODS, "final"):
         raise UserError(f"--method: there is no method {method!r}. {suggest(method, (*METHODS, 'final'))}")
     metric = metric or study.config.evaluate.metrics[0]
-    points = _points(grid or _APPENDIX_A)
+    points = _points(grid or _APPENDIX_A, _MEASURE + _OWN_MEASURE.get(metric, ()))
     configs = {name: study.config.override(changes) for name, changes in points.items()}
     # Dev is measured by the one metric, and shown to no judge.
     reporting = {"evaluate.metrics": ["chrf" if metric == "quality" else metric]}
@@ -51,6 +53,7 @@ def run(study: Study, grid: Sequence[Sequence[str]] | None, method: str, metric:
     notes = [
         f"Dev chose {best}, in {folders[best]}.",
         f"Its {method} on test: {', '.join(f'{name} {figure(test[name], name)}' for name in metrics_of(results))}.",
+        *[f"{method} is fitted on dev, so its dev scores flatter it."] * (method in ("combined", "fused", "final")),
         models_note(results),
     ]
     return Report(
@@ -62,16 +65,17 @@ def run(study: Study, grid: Sequence[Sequence[str]] | None, method: str, metric:
     )
 
 
-def _points(grid: Sequence[Sequence[str]]) -> dict[str, dict[str, object]]:
-    """The changes at each point, by its description."""
-    axes, count = [], 1
+def _points(grid: Sequence[Sequence[str]], fixed: tuple[str, ...]) -> dict[str, dict[str, object]]:
+    """The changes at each point, by its description. No axis may start with a `fixed` name."""
+    axes, count, taken = [], 1, set[str]()
     for field, *values in grid:
         if not values:
             raise UserError(f"--grid {field} has no values. Write, for one, --grid reranker.learning_rate 1e-4 1e-3.")
         axis = {f"{field}={value}": parse_overrides([f"--config.{field}={value}"]) for value in values}
         (name,) = next(iter(axis.values()))
-        if name.startswith("data.") and name != "data.max_train":
-            raise UserError(f"--grid {name} would change the dev rows, so the points could not be compared.")
+        if name in taken or (name.startswith(fixed) and name != "data.max_train"):
+            raise UserError(f"--grid {name} would change the dev rows or their measure, or is an axis already.")
+        taken.add(name)
         if (count := count * len(axis)) > _MAX_POINTS:
             raise UserError(f"The grid has more than {_MAX_POINTS:,} points. Make it smaller.")
         axes.append(axis.items())
