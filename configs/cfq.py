@@ -1,7 +1,7 @@
 """CFQ's MCD1 split: SPARQL to questions.
 
 python train.py --config configs/cfq.py          # the paper's recipe, for a GPU
-python train.py --config configs/cfq.py:small    # for a laptop; docs/results.md has its time and scores
+python train.py --config configs/cfq.py:small    # for a laptop; docs/results.md has scores
 """
 
 from lfjax.config import Config

@@ -1,7 +1,7 @@
 """GeoQuery's query split: FunQL to questions, with no test form seen in training.
 
 python train.py --config configs/geoquery.py          # the paper's recipe, for a GPU
-python train.py --config configs/geoquery.py:small    # for a laptop; docs/results.md has its time and scores
+python train.py --config configs/geoquery.py:small    # for a laptop; docs/results.md has scores
 """
 
 from lfjax.config import Config

@@ -1,7 +1,7 @@
 """GeoQuery's standard split: FunQL to questions.
 
 python train.py --config configs/geoquery_standard.py          # the paper's recipe, for a GPU
-python train.py --config configs/geoquery_standard.py:small    # for a laptop; docs/results.md has its time and scores
+python train.py --config configs/geoquery_standard.py:small    # for a laptop
 """
 
 from lfjax.config import Config

@@ -1,7 +1,7 @@
 """Jobs: Prolog queries to questions.
 
 python train.py --config configs/jobs.py          # the paper's recipe, for a GPU
-python train.py --config configs/jobs.py:small    # for a laptop; docs/results.md has its time and scores
+python train.py --config configs/jobs.py:small    # for a laptop; docs/results.md has scores
 """
 
 from lfjax.config import Config

@@ -1,6 +1,6 @@
 """The whole pipeline in minutes on a laptop, on 120 model-written pairs of SQL and questions.
 
-python train.py --config configs/quickstart.py    # docs/results.md has its time and scores
+python train.py --config configs/quickstart.py    # docs/results.md has scores
 """
 
 from lfjax.config import Config
@@ -19,6 +19,7 @@ def get_config() -> Config:
             "generate.instruction": "Write the question that each SQL query answers.",
             "generate.source_label": "SQL",
             "generate.text_label": "Question",
+            "quality.metrics": ("chrf",),
             "reranker.epochs": 10,
             "reranker.neighbour_lists": 1,
         }

@@ -169,7 +169,7 @@ class MetricsConfig:
 class QualityConfig:
     """The labels that the reranker learns from."""
 
-    metrics: tuple[str, ...] = ("chrf",)
+    metrics: tuple[str, ...] = ("chrf", "bartscore")
     """Quality is the sum of these, each standardised: any that evaluate.metrics takes."""
 
 

@@ -113,6 +113,7 @@ def read_jsonl(path):
 def config(encoder_folder, changes):
     quick = {
         "reranker.model": str(encoder_folder),
+        "quality.metrics": ("chrf",),
         "reranker.epochs": 6,
         "reranker.head_epochs": 2,
         "reranker.learning_rate": 3e-3,
