@@ -26,6 +26,13 @@ def _private_cache(tmp_path_factory):
     os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
 
 
+@pytest.fixture(autouse=True)
+def _forget_handlers():
+    """`main` logs to the standard error of its test, which pytest then closes."""
+    yield
+    logging.getLogger("lfjax").handlers = []
+
+
 @pytest.fixture
 def cold_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("LFJAX_CACHE", str(tmp_path / "cold-cache"))

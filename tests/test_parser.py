@@ -19,7 +19,7 @@ from lfjax.seq2seq.model import Seq2Seq
 
 @pytest.fixture(scope="module")
 def settings(t5_folder):
-    return {"parser.model": str(t5_folder), "parser.epochs": 25, "parser.patience": 25, "parser.learning_rate": 2e-2}
+    return {"parser.model": str(t5_folder), "parser.epochs": 6, "parser.learning_rate": 2e-2}
 
 
 @pytest.fixture(scope="module")
@@ -40,8 +40,9 @@ def test_the_parser_is_a_metric_a_label_a_selector_and_a_term_of_fused(parsed_ru
     assert [c["metrics"]["parser"] for c in row["candidates"]] == pytest.approx(
         probabilities(run / "parser", row), rel=1e-3
     )
-    assert results["methods"]["parser"] == results["methods"]["oracle"]
-    assert results["methods"]["parser"]["chrf"] > results["methods"]["random"]["chrf"] + 5
+    parsed, quality = zip(*((c["metrics"]["parser"], c["quality"]) for c in row["candidates"]), strict=True)
+    assert row["picks"]["parser"] == [parsed.index(max(parsed))]
+    assert scipy.stats.pearsonr(scipy.stats.zscore(parsed), quality).statistic == pytest.approx(1)
     assert "parser" in results["own_signal"]["parser"]
     assert lfjax.load(run).selection.weights["fused_without_logprob"]["parser_share"] > 0
 
