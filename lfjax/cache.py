@@ -15,6 +15,7 @@ import platformdirs
 from lfjax.progress import progress_bar
 
 T = TypeVar("T")
+V = TypeVar("V")
 _SECONDS_A_CHUNK = 20
 
 
@@ -88,17 +89,17 @@ class Store:
         return excess <= 0
 
 
-def cached_scores(
-    identity: str, items: Sequence[T], compute: Callable[[Sequence[T]], list[list[float]]], description: str
-) -> list[list[float]]:
-    """`compute(items)`, for items made of JSON values. Each is computed once ever, and saved within seconds."""
+def cached_values(
+    identity: str, items: Sequence[T], compute: Callable[[Sequence[T]], list[V]], description: str, first: int = 16
+) -> list[V]:
+    """`compute(items)`, from JSON values to JSON values. Each is computed once ever, and saved within seconds."""
     store = Store("scores")
     keys = [content_key(identity, item) for item in items]
     by_key = dict(zip(keys, items, strict=True))
     values = {key: value for key in by_key if (value := store.get(key)) is not None}
     missing = [key for key in by_key if key not in values]
-    size = 16
-    with progress_bar(description, len(missing), "lists") as bar:
+    size = first
+    with progress_bar(description, len(missing), "rows") as bar:
         while missing:
             chunk, missing, started = missing[:size], missing[size:], time.monotonic()
             scores = compute([by_key[key] for key in chunk])

@@ -12,6 +12,8 @@ from typing import Any, Literal, get_args, get_origin
 from lfjax.errors import UserError, suggest
 
 METRICS = ("bleu", "chrf", "bertscore", "bartscore", "bleurt", "prism", "parser")
+TRAINED_BASELINES = ("finetuned", "self_correct", "algo_refine")
+BASELINES = (*TRAINED_BASELINES, "self_refine", "rewrite", "prog_refine_zero_shot", "prog_refine_oracle")
 MAX_CANDIDATES = 1024
 _STAND_INS = {"bleurt": "pair_score", "prism": "paraphrase"}
 _OUR_FIELDS = ("model", "messages", "prompt", "n", "stream", "max_tokens", "max_completion_tokens")
@@ -29,11 +31,13 @@ class DataConfig:
     """Where the rows come from."""
 
     train: str | None = None
-    """A JSONL or CSV file of training rows."""
+    """The training rows: a file, a folder of AMR or aligned files, or a public split such as amr/bio:dev."""
     dev: str | None = None
     """A file of dev rows. Without one, they are carved from the training rows."""
     test: str | None = None
     """A file of test rows. Without one, they are carved from the training rows."""
+    more_tests: tuple[str, ...] = ()
+    """Further test sets, each as NAME=PATH."""
     dataset: str | None = None
     """A public set in place of files, such as geoquery/query, cfq/mcd1 or tfds:cfq/mcd2."""
     seed: int = _bounded(0, 0, 2**31 - 1)
@@ -53,7 +57,15 @@ class DataConfig:
     max_dev: int | None = _bounded(None, 1)
     """Use at most this many dev sources."""
     max_test: int | None = _bounded(None, 1)
-    """Use at most this many test sources."""
+    """Use at most this many sources of each test set."""
+
+    @property
+    def further_tests(self) -> dict[str, str]:
+        """The path of each of `more_tests`, by the name of its split."""
+        named = [re.fullmatch(r"([\w-]{1,60})=(.+)", str(spec)) for spec in self.more_tests]
+        if len({found[1].lower() for found in named if found}) < len(named):
+            raise UserError("data.more_tests takes NAME=PATH, with a different name of letters and digits for each.")
+        return {f"test-{found[1]}": found[2] for found in named if found}
 
 
 @dataclass(frozen=True)
@@ -93,11 +105,9 @@ class LLMConfig:
 
 
 @dataclass(frozen=True)
-class JudgeConfig:
-    """The LLM as reranker: the `llm` method of the results."""
+class RoleConfig:
+    """Another job for an LLM, which `llm` does unless it is given its own."""
 
-    enabled: bool = False
-    """Ask the LLM to pick from each test list. Naming a model or an address here also does."""
     model: str | None = None
     """A model of its own, in place of llm.model and llm.base_url."""
     base_url: str | None = None
@@ -113,9 +123,34 @@ class JudgeConfig:
     def has_own_llm(self) -> bool:
         return bool(self.model or self.base_url)
 
+    def llm(self, shared: LLMConfig) -> LLMConfig:
+        greedy = dataclasses.replace(shared, temperature=0.0)
+        if not self.has_own_llm:
+            return greedy
+        own = {name: getattr(self, name) for name in ("base_url", "input_price", "output_price")}
+        return dataclasses.replace(greedy, model=self.model or shared.model, endpoint="chat", extra_body=None, **own)
+
+
+@dataclass(frozen=True)
+class JudgeConfig(RoleConfig):
+    """The LLM as reranker: the `llm` method of the results."""
+
+    enabled: bool = False
+    """Ask the LLM to pick from each test list. Naming a model or an address here also does."""
+
     @property
     def wanted(self) -> bool:
         return self.enabled or self.has_own_llm
+
+
+@dataclass(frozen=True)
+class InterpreterConfig(RoleConfig):
+    """The LLM that carries out the programmer's actions."""
+
+    exemplars: int = _bounded(5, 0, 1000)
+    """The number of worked edits in each prompt."""
+    corruption: float = _bounded(0.5, 0, 1)
+    """The chance that an exemplar's action is dropped and, if not, that it is swapped for another."""
 
 
 @dataclass(frozen=True)
@@ -209,10 +244,8 @@ class RerankerConfig:
 
 @dataclass(frozen=True)
 class Seq2SeqConfig:
-    """A T5 and its fine-tuning."""
+    """A T5's fine-tuning."""
 
-    model: str = "google/flan-t5-small"
-    """A hub name or folder of a T5, flan-T5, mT5 or CodeT5."""
     epochs: int = _bounded(12, 1)
     """The most epochs. The learning rate falls to nothing over them."""
     patience: int = _bounded(10, 1)
@@ -233,10 +266,46 @@ class Seq2SeqConfig:
 class ParserConfig(Seq2SeqConfig):
     """The T5 that maps a text back to its source. It is trained if a list of metrics names it."""
 
+    model: str = "google/flan-t5-small"
+    """A hub name or folder of a T5, flan-T5, mT5 or CodeT5."""
     enabled: bool = False
     """Train it and make it a term of `fused`, even if quality.metrics does not name it."""
     folds: int = _bounded(1, 1, 20)
     """Above 1, cross-fit: each training list is labelled by a further parser that has not seen its source."""
+
+
+@dataclass(frozen=True)
+class ProgrammerConfig(Seq2SeqConfig):
+    """The T5 that says which words to insert and delete. The fine-tuned baselines train as it does."""
+
+    model: str | None = None
+    """A hub name or folder of a T5, flan-T5 or mT5. Without one, no text is edited."""
+    epochs: int = _bounded(5, 1)
+    """The most epochs. The learning rate falls to nothing over them."""
+    max_passes: int | None = _bounded(None, 1)
+    """Lower the epochs, and then the pairs, to about this many pairs in all."""
+    learns_from: Literal["lists", "drafts"] = "lists"
+    """Every candidate and the interpreter's rewrites; or, as in the paper, the first drafts alone."""
+    no_action_share: float = _bounded(0.2, 0, 10)
+    """References added as drafts that need no action, as a share of the other pairs."""
+    order: Literal["ordered", "unordered"] = "ordered"
+    """Actions from an edit script, or from the difference between two sets of words."""
+    actions: Literal["both", "insert", "delete"] = "both"
+    """The kinds of action."""
+    max_output_tokens: int = _bounded(256, 4, 8192)
+    """The most tokens that it writes for one draft."""
+
+
+@dataclass(frozen=True)
+class RefineConfig:
+    """The rounds of editing."""
+
+    rounds: int = _bounded(15, 1, 100)
+    """The most rounds."""
+    corpus_stop: float | None = _bounded(None, 0, 1)
+    """In evaluation, stop every row once more than this share of them need no action."""
+    final: Literal["auto", "none", "gated", "prog_refine"] = "auto"
+    """How `predict` edits its pick. auto is what dev chose."""
 
 
 @dataclass(frozen=True)
@@ -247,6 +316,8 @@ class EvaluateConfig:
     """The metrics to report: bleu, chrf, bertscore, bartscore, bleurt, prism, parser or FILE.py:FUNCTION."""
     resamples: int = _bounded(2000, 100, 1_000_000)
     """Bootstrap resamples for intervals and p-values."""
+    baselines: tuple[str, ...] = ("prog_refine_zero_shot", "prog_refine_oracle")
+    """With a programmer: any of those two, finetuned, self_correct, algo_refine, self_refine and rewrite."""
 
 
 @dataclass(frozen=True)
@@ -254,7 +325,7 @@ class Config:
     """A whole run."""
 
     seed: int = _bounded(0, 0, 2**31 - 1)
-    """Drives reranker training."""
+    """Drives reranker and programmer training."""
     precision: Precision = "auto"
     """What the LLM, the frozen layers and a T5 compute in: auto is bfloat16 on accelerators, else float32."""
     data: DataConfig = DataConfig()
@@ -264,6 +335,9 @@ class Config:
     quality: QualityConfig = QualityConfig()
     reranker: RerankerConfig = RerankerConfig()
     parser: ParserConfig = ParserConfig()
+    programmer: ProgrammerConfig = ProgrammerConfig()
+    interpreter: InterpreterConfig = InterpreterConfig()
+    refine: RefineConfig = RefineConfig()
     evaluate: EvaluateConfig = EvaluateConfig()
     judge: JudgeConfig = JudgeConfig()
 
@@ -271,6 +345,9 @@ class Config:
         _check_fields(self, "")
         check_metrics(self.quality.metrics, "quality.metrics")
         check_metrics(self.evaluate.metrics, "evaluate.metrics")
+        for name in self.evaluate.baselines:
+            if name not in BASELINES:
+                raise UserError(f"evaluate.baselines: there is no baseline {name!r}. {suggest(str(name), BASELINES)}")
         for section, llm in self.llms().items():
             _check_llm(llm, section, priced=llm.is_api and self.llm.budget is not None)
 
@@ -284,14 +361,13 @@ class Config:
         return self.fuses_parser or "parser" in self.evaluate.metrics
 
     def llms(self) -> dict[str, LLMConfig]:
-        """The settings of the generator and of the judge, by the section that names each."""
-        judge = dataclasses.replace(self.llm, temperature=0.0, max_tokens=self.llm.max_tokens + 128)
-        if self.judge.has_own_llm:
-            own = {name: getattr(self.judge, name) for name in ("base_url", "input_price", "output_price")}
-            judge = dataclasses.replace(
-                judge, model=self.judge.model or judge.model, endpoint="chat", extra_body=None, **own
-            )
-        return {"llm": self.llm, "judge": judge}
+        """The settings of each LLM, by the section that names it."""
+        judge = self.judge.llm(dataclasses.replace(self.llm, max_tokens=self.llm.max_tokens + 128))
+        return {"llm": self.llm, "judge": judge, "interpreter": self.interpreter.llm(self.llm)}
+
+    def owner_of(self, section: str) -> str:
+        """The section whose model and address that one's LLM has."""
+        return section if section == "llm" or getattr(self, section).has_own_llm else "llm"
 
     def override(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with fields changed by dotted name, as in {"reranker.epochs": 5}."""

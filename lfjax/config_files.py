@@ -77,7 +77,7 @@ def parse_overrides(arguments: list[str]) -> dict[str, Any]:
 def read_templates(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Replace a template's file by its text, for the user's own settings only: a run must name no file to read."""
     settings = dict(overrides)
-    for name in ("generate.template", "judge.template"):
+    for name in ("generate.template", "judge.template", "interpreter.template"):
         if (given := settings.get(name)) and "{{" not in given:
             try:
                 settings[name] = Path(given).expanduser().read_text("utf-8-sig")

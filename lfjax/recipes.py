@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lfjax.config import Config
+from lfjax.config import BASELINES, Config, LLMConfig
 from lfjax.errors import UserError
 
 _PAPER = {
@@ -35,10 +35,46 @@ _SMALL = {
     "quality.metrics": ("chrf", "parser"),
     "evaluate.metrics": ("chrf", "bleu", "parser", "bartscore"),
 }
+_EDITING_PAPER = {
+    "llm.model": "Qwen/Qwen2.5-7B-Instruct",
+    "llm.temperature": 0.0,
+    "generate.candidates": 1,
+    "generate.max_draws": 1,
+    "programmer.learns_from": "drafts",
+    "programmer.epochs": 10,
+    "programmer.pairs_per_step": 4,
+    "programmer.learning_rate": 1e-4,
+    "refine.corpus_stop": 0.95,
+    "quality.metrics": ("chrf",),
+    "reranker.neighbour_lists": 0,
+    "evaluate.metrics": ("bleu", "bertscore", "chrf"),
+    "evaluate.baselines": BASELINES,
+}
+_EDITING_SMALL = {
+    "llm.model": LLMConfig.model,
+    "llm.max_tokens": 96,
+    "programmer.model": "google/flan-t5-small",
+    "programmer.pairs_per_step": 8,
+    "programmer.learning_rate": 1e-3,
+    "programmer.max_passes": 4000,
+    "programmer.max_output_tokens": 128,
+    "interpreter.exemplars": 2,
+    "refine.rounds": 3,
+    "metrics.bertscore_model": "FacebookAI/roberta-base",
+}
 
 
 def reranking_paper(form: str, task: dict[str, Any], *, full: dict[str, Any], small: dict[str, Any]) -> Config:
-    """A task under the paper's recipe or, in its `small` form, under lfjax's defaults."""
+    """A task under the reranking paper's recipe or, in its `small` form, under lfjax's defaults."""
+    return Config().override(task | (_SMALL | small if _is_small(form) else _PAPER | full))
+
+
+def editing_paper(form: str, task: dict[str, Any], *, small: dict[str, Any]) -> Config:
+    """A task under the programmer-interpreter paper's recipe, perhaps with small models."""
+    return Config().override(_EDITING_PAPER | task | (_EDITING_SMALL | small if _is_small(form) else {}))
+
+
+def _is_small(form: str) -> bool:
     if form not in ("", "small"):
         raise UserError(f"This config has no form {form!r}. Its only other form is 'small'.")
-    return Config().override(task | (_SMALL | small if form else _PAPER | full))
+    return bool(form)

@@ -1,43 +1,31 @@
-"""Rows from JSONL and CSV files, as people save them."""
+"""Rows from files, as people save them."""
 
-import csv
+import glob
 import itertools
-import sys
-from collections.abc import Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import pydantic_core
-
 from lfjax.config import DataConfig
-from lfjax.data.rows import MAX_CHARACTERS, Candidate, Row, make_row
+from lfjax.data.formats import aligned, amr, json_files, tables
+from lfjax.data.formats.lines import Records, fold, read_lines
+from lfjax.data.rows import Candidate, Row, make_row
 from lfjax.errors import UserError
 
-_TABLE_SUFFIXES = (".csv", ".tsv")
-_SEPARATORS = ",;\t|"
-_LINES_ABOVE_HEADER = 50
-
-Records = Iterator[tuple[int, dict[str, Any]]]
+_OTHER_WORKBOOKS = (".xls", ".xlsb", ".ods", ".numbers")
 
 
 def read_rows(path: str | Path, columns: DataConfig | None = None) -> Iterator[Row]:
-    """The rows of a file, one at a time. The path - is JSONL on standard input."""
+    """The rows of a file, a folder or aligned files, one at a time. The path - is JSONL on standard input."""
     columns = columns or DataConfig()
     piped = str(path) == "-"
     name = "standard input" if piped else str(path)
     empty = True
-    try:
-        file = sys.stdin.fileno() if piped else Path(path).expanduser()
-        with open(file, encoding="utf-8-sig", newline="", closefd=not piped) as lines:
-            is_table = Path(path).suffix.lower() in _TABLE_SUFFIXES
-            records = _table_records(lines, name, columns) if is_table else _json_records(lines, name)
-            for number, record in records:
-                empty = False
-                yield row_from_fields(record, f"{name}, line {number}", columns)
-    except UnicodeDecodeError:
-        raise UserError(f"{name} is not UTF-8 text. Save it as UTF-8 (in Excel: 'CSV UTF-8').") from None
-    except OSError as error:
-        raise UserError(f"Cannot read {name}: {error.strerror}.") from None
+    records = json_files.line_records(read_lines(None), name) if piped else _records(Path(path).expanduser(), columns)
+    for origin, record in records:
+        empty = False
+        yield row_from_fields(record, origin, columns)
     if empty:
         raise UserError(f"{name} has no rows.")
 
@@ -46,91 +34,86 @@ def row_from_fields(record: Mapping[str, Any], origin: str, columns: DataConfig 
     return make_row(_rename(record, columns or DataConfig(), origin), origin)
 
 
-def _json_records(lines: Iterable[str], name: str) -> Records:
-    remedy = "Each line must be one JSON object; a table needs the suffix .csv or .tsv."
-    for number, line in enumerate(lines, 1):
-        if not line.strip():
-            continue
-        try:
-            record = pydantic_core.from_json(line.strip())
-        except ValueError as error:
-            problem = str(error).replace("line 1 ", "")
-            raise UserError(f"{name}, line {number}: not valid JSON ({problem}). {remedy}") from None
-        if not isinstance(record, dict):
-            raise UserError(f"{name}, line {number}: not a JSON object. {remedy}")
-        yield number, record
+def _records(path: Path, columns: DataConfig) -> Records:
+    suffix = path.suffix.lower()
+    if path.is_dir() or (not path.exists() and _beside(path)):
+        return _several_files(path, columns)
+    if suffix in (".csv", ".tsv"):
+        return tables.csv_records(path, columns.source_column)
+    if suffix in (".jsonl", ".ndjson") or not path.is_file():  # a pipe can be read only once
+        return json_files.line_records(read_lines(path), str(path))
+    if suffix == ".json":
+        return json_files.document_records(path)
+    if suffix in (".xlsx", ".xlsm"):
+        return tables.excel_records(path, columns.source_column)
+    if suffix in _OTHER_WORKBOOKS:
+        raise UserError(f"{path} is a kind of workbook that lfjax cannot read. Save it as .xlsx or as CSV UTF-8.")
+    if suffix in (".parquet", ".pq"):
+        return tables.parquet_records(path)
+    return _text_file(path, columns)
 
 
-def _table_records(lines: Iterator[str], name: str, columns: DataConfig) -> Records:
-    opening = list(itertools.islice(lines, _LINES_ABOVE_HEADER))
-    if not "".join(opening).strip():
-        return
-    skipped, separator = _find_header(opening, name, columns.source_column)
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-    table = csv.reader(
-        itertools.chain(opening[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True
+def _text_file(path: Path, columns: DataConfig) -> Records:
+    """A file whose suffix does not say what it holds."""
+    opening = _opening(path)
+    if re.match(r'\s*\{\s*"', "".join(opening)):
+        return json_files.line_records(read_lines(path), str(path))
+    if path.suffix.lower() in (".amr", ".penman") or amr.looks_like_amr(opening):
+        return amr.amr_records(path)
+    if path.suffix[1:].casefold() == columns.source_column.casefold():
+        return _several_files(path.with_suffix(""), columns)
+    header = tables.find_header(opening, columns.source_column)
+    # A sentence may have "source" between commas, so only the first line or tabs make a table of a text file.
+    if header and (header[0] == 0 or (header[1] == "\t" and "\t" in opening[header[0]])):
+        return tables.csv_records(path, columns.source_column)
+    return aligned.aligned_records({"source": path})
+
+
+def _several_files(path: Path, columns: DataConfig) -> Records:
+    """Aligned files, in a folder or with `path` before their suffixes; or else a folder of AMR files."""
+    files = _beside(path) or sorted(file for file in path.iterdir() if file.is_file() and file.name[0] != ".")
+    found = aligned.find_columns(files, [columns.source_column, columns.reference_column, *columns.candidate_columns])
+    if columns.source_column in found:
+        return aligned.aligned_records(found)
+    graphs = [file for file in files if file.suffix.lower() in (".txt", ".amr", ".penman")]
+    if graphs := [file for file in graphs if file.suffix.lower() != ".txt" or amr.looks_like_amr(_opening(file))]:
+        return itertools.chain.from_iterable(map(amr.amr_records, graphs))
+    raise UserError(
+        f"{path} has no AMR files, and no file for the column {columns.source_column!r} among "
+        f"{', '.join(file.name for file in files[:12]) or 'none'}. Name one file, or name aligned files with "
+        "data.source_column and data.reference_column."
     )
-    number = skipped + 1
-    try:
-        header = [cell.strip() for cell in next(table)]
-        titles = [_fold(title) for title in header if title]
-        if repeated := {title for title in titles if titles.count(title) > 1}:
-            raise UserError(f"{name}, line {number}: two columns are called {repeated.pop()!r}. Rename one.")
-        number += 1
-        for raw in table:
-            cells = [cell.replace("\r\n", "\n").strip() for cell in raw]
-            if any(cells[len(header) :]):
-                raise UserError(
-                    f"{name}, line {number}: {len(cells)} cells under {len(header)} headings. "
-                    f"Put double quotes round any cell that contains {separator!r}."
-                )
-            if any(cells) and cells != header:
-                cells += [""] * (len(header) - len(cells))
-                yield number, {title: cell for title, cell in zip(header, cells, strict=False) if title}
-            number = skipped + table.line_num + 1
-    except csv.Error as error:
-        raise UserError(f"{name}, line {number}: not valid CSV ({error}). Check its double quotes.") from None
 
 
-def _find_header(opening: list[str], name: str, source_column: str) -> tuple[int, str]:
-    """The first line that has the source's heading, and the separator that shows it."""
-    wanted = {_fold(source_column), "source"}
-    found = []
-    for number, line in enumerate(opening):
-        for separator in _SEPARATORS:
-            cells = next(csv.reader([line[:MAX_CHARACTERS]], delimiter=separator, skipinitialspace=True), [])
-            if wanted & set(map(_fold, cells)):
-                found.append((number, separator))
-    if not found:
-        first = next(line for line in opening if line.strip()).strip()[:200]
-        raise UserError(
-            f"{name} has no column {source_column!r}; it starts with {first!r}. "
-            "Rename the column, or name yours with data.source_column."
-        )
-    return found[0]
+def _beside(prefix: Path) -> list[Path]:
+    return [] if prefix.is_dir() else sorted(prefix.parent.glob(f"{glob.escape(prefix.name)}.*"))
+
+
+def _opening(path: Path) -> list[str]:
+    return list(itertools.islice(read_lines(path), tables.LINES_ABOVE_HEADER))
 
 
 def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict[str, Any]:
     """Put the user's columns under the schema's names, whatever their letter case."""
     wanted = {name: name for name in ("id", "source", "reference", "references", "candidates")}
-    present = {_fold(name): name for name in record}
+    present = {fold(name): name for name in record}
     for column, name in ((columns.source_column, "source"), (columns.reference_column, "reference")):
-        if _fold(column) in present:
+        if fold(column) in present:
             wanted.pop(name, None)
-            wanted[_fold(column)] = name
+            wanted[fold(column)] = name
     renamed = {name: record[present[column]] for column, name in wanted.items() if column in present}
     taken = {present[column] for column in wanted if column in present}
     # A column of the user's own that bears one of the schema's names keeps its content under another.
-    fields = {f"original_{k}" if _fold(k) in renamed else k: v for k, v in record.items() if k not in taken} | renamed
+    fields = {f"original_{k}" if fold(k) in renamed else k: v for k, v in record.items() if k not in taken} | renamed
     if "source" not in fields:
         raise UserError(
             f"{origin}: no field {columns.source_column!r} among {', '.join(record) or 'none'}. "
             "Rename the field, or name yours with data.source_column."
         )
-    if drafts := [record[present[_fold(column)]] for column in columns.candidate_columns if _fold(column) in present]:
+    if drafts := [record[present[fold(column)]] for column in columns.candidate_columns if fold(column) in present]:
         if len(drafts) < len(columns.candidate_columns):
             raise UserError(f"{origin}: data.candidate_columns names a column that is not among {', '.join(record)}.")
-        fields["candidates"] = [draft for draft in drafts if draft]
+        fields["candidates"] = [draft for draft in drafts if draft not in (None, "")]
     elif isinstance(fields.get("candidates"), str):
         raise UserError(
             f"{origin}: candidates must be a list. In a table, name one column for each with data.candidate_columns."
@@ -140,8 +123,4 @@ def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict
 
 def field_of(row: Row | Candidate, column: str) -> Any:
     """The value of a user's column, or None."""
-    return next((value for name, value in row if _fold(name) == _fold(column)), None)
-
-
-def _fold(title: str) -> str:
-    return "_".join(title.casefold().replace("-", " ").replace("_", " ").split())
+    return next((value for name, value in row if fold(name) == fold(column)), None)

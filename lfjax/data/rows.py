@@ -1,6 +1,6 @@
 """The one schema that every stage reads and writes."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any
 
 import pydantic
@@ -32,7 +32,7 @@ class Candidate(BaseModel):
     @pydantic.model_validator(mode="before")
     @classmethod
     def _from_plain_text(cls, value: Any) -> Any:
-        return {"text": value} if isinstance(value, str) else value
+        return {"text": value} if isinstance(value, str | int | float) else value
 
 
 class Row(BaseModel):
@@ -78,6 +78,11 @@ class Row(BaseModel):
         return [candidate.text for candidate in self.candidates]
 
     @property
+    def first_draft(self) -> str:
+        """The text that refinement starts from in training and in the paper's methods: greedy, or the first given."""
+        return getattr(self, "initial", None) or next(iter(self.texts), "")
+
+    @property
     def has_quality(self) -> bool:
         return bool(self.candidates) and all(candidate.quality is not None for candidate in self.candidates)
 
@@ -103,6 +108,11 @@ def make_row(fields: Any, origin: str) -> Row:
         raise UserError(f"{origin}: {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
     row._origin = origin
     return row
+
+
+def without_blank_drafts(rows: Iterable[Row]) -> list[Row]:
+    """There is nothing to edit in an empty draft, so its row is generated anew."""
+    return [row if any(map(str.strip, row.texts)) else row.with_candidates([]) for row in rows]
 
 
 def one_line(text: str) -> str:

@@ -5,12 +5,12 @@ from collections import defaultdict
 from dataclasses import dataclass
 
 from lfjax.cache import content_key
-from lfjax.config import DataConfig
-from lfjax.data.public import load_public
+from lfjax.config import MAX_CANDIDATES, DataConfig
+from lfjax.data.public import DATASETS, load_public
 from lfjax.data.readers import field_of, read_rows
 from lfjax.data.rows import Row, one_line
 from lfjax.data.tfds import load_tfds
-from lfjax.errors import UserError
+from lfjax.errors import UserError, suggest
 
 SPLITS = ("train", "dev", "test")
 
@@ -18,6 +18,7 @@ SPLITS = ("train", "dev", "test")
 @dataclass(frozen=True)
 class Data:
     splits: dict[str, list[Row]]
+    """Those of SPLITS, and then each further test set as test-NAME."""
     pairs: list[Row]
     """Every training row that has a reference, before `max_train`: the exemplars."""
 
@@ -39,17 +40,42 @@ def load_data(config: DataConfig) -> Data:
         splits = load_tfds(config.dataset.removeprefix("tfds:"), config)
     elif config.dataset:
         splits = load_public(config.dataset)
+        if "train" not in splits:
+            raise UserError(f"{config.dataset} has no training rows. Test on it with data.test={config.dataset}:test.")
     elif "train" in files:
-        splits = {split: list(read_rows(path, config)) for split, path in files.items()}
+        splits = {split: _read(spec, config) for split, spec in files.items()}
     else:
         raise UserError("There is no data. Give --config.data.train=FILE, or a config such as --config quickstart.")
+    splits |= {split: _read(spec, config) for split, spec in config.further_tests.items()}
     for rows in splits.values():
         for row in rows:
             _check(row, config)
     splits = _carve(splits, config)
     pairs = [row.with_candidates([]) for row in splits["train"] if row.references]
     sizes = {"train": config.max_train, "dev": config.max_dev, "test": config.max_test}
-    return Data({split: _sample_sources(splits[split], sizes[split], config.seed) for split in SPLITS}, pairs)
+    sizes |= dict.fromkeys(config.further_tests, config.max_test)
+    return Data({split: _sample_sources(splits[split], size, config.seed) for split, size in sizes.items()}, pairs)
+
+
+def merge_references(rows: list[Row]) -> list[Row]:
+    """Rows that differ in their references alone become the first of them, with all the references."""
+    merged: dict[str, Row] = {}
+    for row in rows:
+        key = content_key(one_line(row.source), [candidate.model_dump_json() for candidate in row.candidates])
+        if (first := merged.setdefault(key, row)) is not row and row.references:
+            references = list(dict.fromkeys([*first.references, *row.references]))[:MAX_CANDIDATES]
+            merged[key] = first.model_copy(update={"references": references})
+    return list(merged.values())
+
+
+def _read(spec: str, config: DataConfig) -> list[Row]:
+    """The rows of a path, or of a public set's split, as in amr/bio:test."""
+    name, _, split = spec.rpartition(":")
+    if name not in DATASETS:
+        return list(read_rows(spec, config))
+    if split not in (splits := load_public(name)):
+        raise UserError(f"{name} has no split {split!r}. {suggest(split, splits)}")
+    return splits[split]
 
 
 def _check(row: Row, config: DataConfig) -> None:
@@ -59,7 +85,8 @@ def _check(row: Row, config: DataConfig) -> None:
     if not row.references and not rated:
         raise UserError(
             f"{row.origin}: the row has neither a reference nor candidates with a quality. Fill in "
-            f"{config.reference_column!r}, or name your column with data.reference_column."
+            f"{config.reference_column!r}, or name your column with data.reference_column. For aligned text files, "
+            "give their folder."
         )
     if config.candidate_columns and "candidates" not in row.model_fields_set:
         raise UserError(f"{row.origin}: none of data.candidate_columns is here: {', '.join(config.candidate_columns)}.")

@@ -1,5 +1,6 @@
 """Give a candidate list to each row that has none."""
 
+import dataclasses
 import itertools
 import logging
 from collections import Counter
@@ -71,6 +72,16 @@ def generate(rows: Sequence[Row], llm: LLM, pairs: Pairs, config: GenerateConfig
         return row.model_copy(update={"candidates": found} | ({"failure": None} if row.failure else {}))
 
     return [row if row.candidates else filled(row) for row in rows]
+
+
+def greedy_drafts(
+    sources: Sequence[str], greedy: LLM, pairs: Pairs, config: GenerateConfig, seed: int
+) -> dict[str, str]:
+    """The one text of an LLM at temperature 0, for each source that it gives one."""
+    prompt = "auto" if config.prompt == "numbered" and not config.template else config.prompt
+    single = dataclasses.replace(config, candidates=1, max_draws=1, prompt=prompt)
+    lists = candidate_lists(sources, greedy, pairs, single, seed)
+    return {source: found[0].text for source, found in lists if not isinstance(found, str)}
 
 
 def _tally(replies: list[Reply], size: int) -> list[Candidate]:

@@ -3,6 +3,7 @@
 import functools
 import itertools
 import re
+import weakref
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -20,6 +21,9 @@ from lfjax.models.checkpoint import find_checkpoint
 
 _MAX_SEATS = 32
 _REQUESTS_AT_ONCE = 2048
+
+# The generator, the judge and the interpreter are often one model, whose weights should load once.
+_loaded: weakref.WeakValueDictionary[tuple[str, str], llama.Llama] = weakref.WeakValueDictionary()
 
 
 class LocalLLM:
@@ -58,7 +62,9 @@ class LocalLLM:
 
     @functools.cached_property
     def _model(self) -> llama.Llama:
-        return llama.load_llama(self.checkpoint, self._dtype)
+        key = self.checkpoint.fingerprint, self._dtype.name
+        _loaded[key] = model = _loaded.get(key) or llama.load_llama(self.checkpoint, self._dtype)
+        return model
 
     @functools.cached_property
     def _chat_tokenizer(self) -> Any:
@@ -85,7 +91,7 @@ class LocalLLM:
         if len(prompt) + max_tokens > self._context:
             raise UserError(
                 f"A prompt of {len(prompt)} tokens and a reply of {max_tokens} exceed the {self._context} that "
-                f"{self._config.model} takes. Lower generate.exemplars or llm.max_tokens, or shorten the source "
+                f"{self._config.model} takes. Lower the number of exemplars or llm.max_tokens, or shorten the source "
                 f"at the end of: ...{as_text(request.prompt)[-120:]!r}"
             )
         chat = not isinstance(request.prompt, str)

@@ -99,6 +99,12 @@ def as_messages(prompt: Prompt) -> tuple[Message, ...]:
     return (Message("user", prompt),) if isinstance(prompt, str) else prompt
 
 
+def as_continuation(prompt: Prompt) -> str:
+    """Turns as one text to continue, for a prompt in which each user's turn ends with the cue for its answer."""
+    forms = {"system": "{}\n\n", "user": "{}", "assistant": " {}\n\n"}
+    return "".join(forms[role].format(content) for role, content in as_messages(prompt))
+
+
 def as_text(prompt: Prompt) -> str:
     """The prompt for a model that has no turns."""
     return prompt if isinstance(prompt, str) else "".join(f"{message.content}\n" for message in prompt)

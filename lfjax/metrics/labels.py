@@ -9,7 +9,7 @@ from lfjax.data.rows import Row
 from lfjax.metrics.protocol import Metric
 from lfjax.metrics.scores import metric_scores
 
-TRAINING_SPLITS: Collection[str] = ("train", "neighbours")
+TRAINING_SPLITS: Collection[str] = ("train", "neighbours", "rewrites")
 
 
 def needs_labels(row: Row) -> bool:

@@ -4,14 +4,11 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from lfjax.cache import content_key, content_seed
+from lfjax.cache import content_key
 from lfjax.data.rows import one_line
 from lfjax.metrics.protocol import Comparison
+from lfjax.metrics.statistics import fold_of
 from lfjax.seq2seq.model import Seq2Seq
-
-
-def fold_of(source: str, folds: int) -> int:
-    return content_seed("fold", one_line(source)) % folds
 
 
 class ParserProbability:

@@ -3,7 +3,7 @@
 import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 
-from lfjax.cache import cached_scores
+from lfjax.cache import cached_values
 from lfjax.config import MetricsConfig, is_function
 from lfjax.data.rows import Row
 from lfjax.errors import UserError
@@ -48,7 +48,7 @@ def metric_scores(rows: Sequence[Row], name: str, metric: Metric, *, saved: bool
     comparisons = [Comparison(row.texts, row.references if metric.needs_references else [], row.source) for row in rows]
     if not saved or (identity := metric.identity) is None:
         return metric(comparisons)
-    return cached_scores(identity, comparisons, metric, f"Measuring {name}")
+    return cached_values(identity, comparisons, metric, f"Measuring {name}")
 
 
 def measure(rows: Sequence[Row], metrics: Mapping[str, Metric]) -> dict[str, Scores]:

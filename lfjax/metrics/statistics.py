@@ -5,7 +5,14 @@ from collections.abc import Sequence
 import numpy as np
 from jaxtyping import Float, Shaped
 
+from lfjax.cache import content_seed
+from lfjax.data.rows import one_line
+
 _COUNTS_AT_ONCE = 4_000_000
+
+
+def fold_of(source: str, folds: int) -> int:
+    return content_seed("fold", one_line(source)) % folds
 
 
 def resampled_means(

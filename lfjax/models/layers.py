@@ -39,7 +39,8 @@ class Linear(nnx.Module):
     def on_columns(self, x: Float[Array, "inputs tokens"]) -> Float[Array, "outputs tokens"]:
         """The same map with tokens as columns. For few tokens it is up to 1.8x faster on a CPU,
         which repacks the right-hand side of every product."""
-        y = self.weight[...].astype(x.dtype) @ x
+        # Only with a float32 result does a CPU use its bfloat16 instructions.
+        y = jnp.matmul(self.weight[...].astype(x.dtype), x, preferred_element_type=jnp.float32).astype(x.dtype)
         return y if self.bias is None else y + self.bias[...].astype(x.dtype)[:, None]
 
     def adaptive(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:

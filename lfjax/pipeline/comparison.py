@@ -8,8 +8,9 @@ import numpy as np
 from jaxtyping import Float
 
 from lfjax.config import Config
-from lfjax.data.rows import Row, one_line
-from lfjax.metrics.scores import Scores
+from lfjax.data.rows import Candidate, Row, one_line
+from lfjax.metrics.protocol import Metric
+from lfjax.metrics.scores import Scores, measure
 from lfjax.metrics.statistics import interval, p_value, resampled_means
 
 Picks = dict[str, list[list[int]]]
@@ -23,6 +24,9 @@ class Picked(NamedTuple):
     methods: list[str]
     scores: Float[np.ndarray, "rows methods"]
 
+    def columns(self) -> dict[str, Float[np.ndarray, "rows"]]:
+        return dict(zip(self.methods, self.scores.T, strict=True))
+
 
 def picked_scores(rows: Sequence[Row], picks: Picks, measured: Scores) -> Picked:
     """A tie scores its expectation. A row with no candidates has one score, that of an empty output."""
@@ -34,11 +38,23 @@ def picked_scores(rows: Sequence[Row], picks: Picks, measured: Scores) -> Picked
     return Picked([one_line(rows[place].source) for place in columns], list(picks), np.array(scores))
 
 
+def scored_texts(
+    rows: Sequence[Row], texts: Mapping[str, Sequence[str]], metrics: Mapping[str, Metric]
+) -> dict[str, Picked]:
+    """By metric, what each method scored with its own text for each row."""
+    lists = [
+        row.with_candidates([Candidate(text=text) for text in dict.fromkeys(some)])
+        for row, *some in zip(rows, *texts.values(), strict=True)
+    ]
+    picks = {name: [[row.texts.index(t)] for row, t in zip(lists, own, strict=True)] for name, own in texts.items()}
+    return {metric: picked_scores(lists, picks, scores) for metric, scores in measure(lists, metrics).items()}
+
+
 def compare(picked: Mapping[str, Picked], trained_on: Collection[str], config: Config) -> dict[str, Any]:
     """Each section of the results, by method and then by metric."""
     results: dict[str, Any] = {}
     for metric, found in picked.items():
-        baseline = "generator" if "generator" in found.methods else "random"
+        baseline = next(method for method in ("initial", "generator", "random") if method in found.methods)
         for section, values in _sections(found, trained_on, found.methods.index(baseline), config).items():
             for method, value in zip(found.methods, values, strict=True):
                 results.setdefault(section, {}).setdefault(method, {})[metric] = value
@@ -55,7 +71,7 @@ def _sections(picked: Picked, trained_on: Collection[str], base: int, config: Co
         "p_values": [p_value(column - resampled[:, base]) for column in resampled.T],
         "per_source": np.average(scores, 0, [1 / repeats[source] for source in sources]).tolist(),
     }
-    if (gap := means[methods.index("oracle")] - means[base]) > 0:
+    if "oracle" in methods and (gap := means[methods.index("oracle")] - means[base]) > 0:
         sections["gap_closed"] = ((means - means[base]) / gap).tolist()
     seen = np.array([source in trained_on for source in sources])
     for name, chosen in ("seen", seen), ("unseen", ~seen):

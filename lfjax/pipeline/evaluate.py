@@ -12,10 +12,10 @@ from lfjax.data.readers import read_rows
 from lfjax.data.rows import Candidate, Row, one_line
 from lfjax.devices import keep_compiled_programs
 from lfjax.generate.judge import judge
-from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
 from lfjax.metrics.scores import measure, open_metrics, with_metrics
 from lfjax.pipeline.comparison import Picked, Picks, compare, picked_scores
+from lfjax.pipeline.editing import assess_editing
 from lfjax.pipeline.folder import RunFolder, read_json, write_json, write_rows
 from lfjax.pipeline.run import Run
 from lfjax.selection.methods import FUSED_WITHOUT_LOGPROB, METHODS, Selection, best_of
@@ -37,7 +37,7 @@ def evaluate(workdir: str | Path, overrides: Mapping[str, Any] | None = None) ->
     `overrides` may change what is reported, as in {"evaluate.metrics": ["bertscore"]}.
     """
     folder, overrides = RunFolder(workdir), overrides or {}
-    config = folder.finished_config(overrides, ("evaluate.", "metrics.", "judge.", "llm."))
+    config = folder.finished_config(overrides, ("evaluate.", "metrics.", "judge.", "llm.", "interpreter.", "refine."))
     functions = list(filter(is_function, config.evaluate.metrics))
     if functions and "evaluate.metrics" not in overrides:
         log.warning(
@@ -59,25 +59,37 @@ def reported_metrics(config: Config, rows: Sequence[Row]) -> list[str]:
     return asked if set(asked) & set(unused) else asked + unused[:1]
 
 
+def test_splits(config: Config) -> list[str]:
+    return ["test", *config.data.further_tests]
+
+
 def evaluate_run(folder: RunFolder, config: Config) -> Assessment:
-    assessment = assess(folder, config, list(read_rows(folder.candidates("test"))))
-    write_rows(folder.predictions, assessment.rows)
-    write_json(folder.results, assessment.results)
-    return assessment
+    """The main test set's assessment, whose results hold those of the further ones."""
+    run = Run(folder, config, as_stage=True)
+    main, *further = (assess(run, folder, list(read_rows(folder.candidates(name)))) for name in test_splits(config))
+    write_rows(folder.predictions, main.rows)
+    for split, found in zip(config.data.further_tests, further, strict=True):
+        name = split.removeprefix("test-")
+        write_rows(folder.predictions.with_stem(f"predictions-{name}"), found.rows)
+        main.results.setdefault("tests", {})[name] = found.results
+    main.results["costs"] = run.ledger.totals()
+    write_json(folder.results, main.results)
+    return main
 
 
-def assess(folder: RunFolder, config: Config, rows: list[Row]) -> Assessment:
+def assess(run: Run, folder: RunFolder, rows: list[Row]) -> Assessment:
     """Every method of a finished run, on any labelled lists."""
-    run = Run(folder, config)
+    config = run.config
     metrics = open_metrics(reported_metrics(config, rows), config.metrics, run.parser)
     # A row with no candidate scores as an empty output does.
     measured = measure([row if row.candidates else row.with_candidates([Candidate(text="")]) for row in rows], metrics)
-    rows = with_metrics(run.with_saved_scores(rows), measured)
-    signals = run.signals(rows)
-    ledger, judged, judge_report = Ledger(config, folder.usage), {}, None
+    rows = with_metrics(run.with_scores(rows), measured)
+    signals = run.signals(rows, parsed=True)
+    judged, judge_report = {}, None
     if config.judge.wanted:
         settings = config.llms()["judge"]
-        verdicts = judge(rows, open_llm(settings, config.precision, ledger, "judge"), run.pairs, config)
+        llm = open_llm(settings, config.precision, run.ledger, config.owner_of("judge"))
+        verdicts = judge(rows, llm, run.pairs, config)
         judged = {"llm": verdicts.picks}
         judge_report = {"model": settings.model, "unmatched": verdicts.unmatched, "failed": verdicts.failed}
     picks = _picks(rows, signals, run.selection, judged)
@@ -87,21 +99,28 @@ def assess(folder: RunFolder, config: Config, rows: list[Row]) -> Assessment:
     ]
     measured["quality"] = [[candidate.quality or 0 for candidate in row.candidates] or None for row in rows]
     picked = {metric: picked_scores(rows, picks, scores) for metric, scores in measured.items()}
-    trained_on = {one_line(row.source) for row in [*folder.read_exemplars(), *read_rows(folder.candidates("train"))]}
 
-    results = compare(picked, trained_on, config)
     final = run.selection.best_for(set.intersection(*(set(found) for found in signals if found)))
     models = {"reranker": config.reranker.model}
     models |= {"llm": folder.read_config().llm.model} if "self_consistency" in picks else {}
     models |= {"parser": config.parser.model} if run.parser else {}
-    results |= {
+    results: dict[str, Any] = {
         "final_method": "fused" if final == FUSED_WITHOUT_LOGPROB else final,
         "unavailable": [method for method in METHODS if method not in (*picks, "parser")],
-        "own_signal": _own_signal(list(picks), run.selection, config),
+    }
+    if config.programmer.model:
+        rows, picked, editing = assess_editing(run, rows, metrics, picked)
+        models |= {"programmer": config.programmer.model, "interpreter": config.llms()["interpreter"].model}
+        results |= editing
+    rows = run.with_confidence(rows, signals)
+    trained_on = {one_line(row.source) for row in [*folder.read_exemplars(), *read_rows(folder.candidates("train"))]}
+    compared = compare(picked, trained_on, config)
+    results |= {
+        "own_signal": _own_signal(list(compared["methods"]), run.selection, config),
         "signatures": {name: metric.signature for name, metric in metrics.items()},
         "models": models,
         "judge": judge_report,
-        "costs": ledger.totals(),
+        "costs": run.ledger.totals(),
         "rows": {
             "test": len(rows),
             "seen": sum(one_line(row.source) in trained_on for row in rows),
@@ -109,7 +128,7 @@ def assess(folder: RunFolder, config: Config, rows: list[Row]) -> Assessment:
         },
         "cut_candidates": {"train_and_dev": read_json(folder.training)["cut_candidates"], "test": run.count_cuts(rows)},
     }
-    return Assessment(rows, picked, results)
+    return Assessment(rows, picked, compared | results)
 
 
 def _picks(rows: Sequence[Row], signals: Sequence[Signals], selection: Selection, judged: Picks) -> Picks:
@@ -119,7 +138,7 @@ def _picks(rows: Sequence[Row], signals: Sequence[Signals], selection: Selection
         if all(selection.applies(method, found) for found in signals if found)
     }
     picks |= judged
-    picks["final"] = [[selection.choose(found)] if found else [] for found in signals]
+    picks["final"] = [selection.order(found)[:1] if found else [] for found in signals]
     picks["oracle"] = [best_of(np.array([candidate.quality for candidate in row.candidates])) for row in rows]
     return picks
 
@@ -129,7 +148,7 @@ def _own_signal(methods: list[str], selection: Selection, config: Config) -> dic
     labels = {*map(config.metrics.reported_name, config.quality.metrics), "quality"}
     marks = {}
     for method in methods:
-        uses = selection.signals_of("fused" if method == "final" else method)
+        uses = selection.signals_of("fused" if method in ("final", "gated") else method)
         own = {"chrf": uses & OVERLAP_SIGNALS, "parser": uses & PARSER_SIGNALS}
         by_labels = labels if method == "oracle" or "score" in uses else set()
         marks[method] = sorted(by_labels | {metric for metric, used in own.items() if used})

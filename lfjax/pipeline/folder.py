@@ -6,9 +6,10 @@ import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, TextIO
+from typing import Any, TextIO, TypeVar
 
 import filelock
+import pydantic
 
 from lfjax.config import Config, flatten
 from lfjax.config_files import read_templates
@@ -17,17 +18,23 @@ from lfjax.data.rows import Row
 from lfjax.errors import UserError
 from lfjax.llm.api.addresses import remember_named
 
-FORMAT_VERSION = 1
+T = TypeVar("T")
+
+FORMAT_VERSION = 2
 
 # What each stage's files depend on, by prefix. The data is compared by content, so its files may move.
 _STAGE_FIELDS = {
-    "candidates": ("data.seed", "precision", "llm.", "generate.", "quality.", "metrics."),
+    "candidates": ("data.seed", "precision", "llm.", "generate.", "quality.", "metrics.", "programmer.model"),
+    "rewrites": ("interpreter.", "programmer.order", "programmer.actions"),
+    "programmer": ("seed", "programmer.", "refine.rounds"),
     "parser": ("data.seed", "precision", "parser."),
     "reranker": ("seed", "reranker.", "parser.enabled"),
 }
 _CHANGE_NO_RESULT = (
     "reranker.memory_gb",
     "reranker.cache_gb",
+    "interpreter.input_price",
+    "interpreter.output_price",
     *(
         f"llm.{name}"
         for name in ("concurrency", "retries", "timeout", "input_price", "output_price", "budget", "token_budget")
@@ -47,15 +54,32 @@ class RunFolder:
         self.training = self.reranker / "training.json"
         """Written after the weights, so it marks the reranker as finished."""
         self.selection = self.reranker / "selection.json"
+        self.confidence = self.reranker / "confidence.json"
+        self.choice = self.reranker / "editing.json"
         self.parser = self.path / "parser"
         """It appears whole."""
         self.failed = self.path / "failed.jsonl"
         self.usage = usage or self.path / "usage.jsonl"
         self.predictions = self.path / "predictions.jsonl"
+        self.report = self.path / "report.html"
         self.results = self.path / "results.json"
 
     def candidates(self, split: str) -> Path:
         return self.path / "candidates" / f"{split}.jsonl"
+
+    def rewrites(self, split: str) -> Path:
+        """Lists of a draft, the interpreter's rewrite if it differs, and the reference."""
+        return self.path / "rewrites" / f"{split}.jsonl"
+
+    def writer(self, name: str) -> Path:
+        """The programmer, or a fine-tuned baseline. It appears whole."""
+        return self.path / ("programmer" if name == "programmer" else f"baselines/{name}")
+
+    def read_fitted(self, path: Path, kind: type[T]) -> T:
+        try:
+            return pydantic.TypeAdapter(kind).validate_python(read_json(path))
+        except pydantic.ValidationError:
+            raise UserError(f"{path} is damaged. Delete it, and repeat the run's `train` command.") from None
 
     def read_config(self) -> Config:
         record = self._record()
@@ -65,7 +89,7 @@ class RunFolder:
     def finished_config(self, overrides: Mapping[str, Any], allowed: tuple[str, ...]) -> Config:
         """The run's config under the user's overrides, which may change only fields with the `allowed` prefixes."""
         stored = self.read_config()
-        if not self.selection.exists():
+        if not (self.choice if stored.programmer.model else self.selection).exists():
             raise UserError(f"The run in {self.path} has not finished. Repeat its `train` command to resume it.")
         # A hub name or folder with no address beside it runs in process, whatever server the run used.
         in_process = not str(overrides.get("llm.model", "openai:")).startswith("openai:")
@@ -82,12 +106,8 @@ class RunFolder:
     def locked(self) -> Iterator[None]:
         self.path.mkdir(parents=True, exist_ok=True)
         written = [path for path in vars(self).values() if path != self.path]
-        refuse_links(
-            [
-                *written,
-                *(path for inner in ("candidates", "candidates/*", "reranker/*") for path in self.path.glob(inner)),
-            ]
-        )
+        inner = ("candidates", "candidates/*", "rewrites", "rewrites/*", "reranker/*", "baselines")
+        refuse_links([*written, *(path for pattern in inner for path in self.path.glob(pattern))])
         try:
             held = filelock.FileLock(self._lock, timeout=0).acquire()
         except filelock.Timeout:
@@ -141,7 +161,7 @@ class RunFolder:
         record = read_json(self.config_file)
         if not isinstance(record, dict) or "format_version" not in record:
             raise UserError(f"{self.config_file} is not an lfjax run's. Name another folder.")
-        if record["format_version"] != FORMAT_VERSION:
+        if record["format_version"] not in range(1, FORMAT_VERSION + 1):  # format 2 only added fields and files
             raise UserError(f"{self.path} has run format {record['format_version']}. Upgrade lfjax to open it.")
         return record
 

@@ -40,9 +40,9 @@ def plan(
 
     flops, lists = 2 * measured * candidates * text_tokens, len(sources_without_candidates(rows))
     if parser:
-        yield f"Train {parser.origin.name} as the parser: {len(parser.pairs):,} pairs, {config.parser.epochs} epochs."
-        reading, writing = t5.architecture(parser.origin).token_parameters
-        passes = 3 * len(parser.pairs) * config.parser.epochs * config.parser.folds + candidates * len(rows)
+        yield f"Train {parser.whole.origin.name} as the parser: {len(parser.whole.pairs):,} pairs, {config.parser.epochs} epochs."
+        reading, writing = t5.architecture(parser.whole.origin).token_parameters
+        passes = 3 * len(parser.whole.pairs) * config.parser.epochs * config.parser.folds + candidates * len(rows)
         flops += 2 * (reading * text_tokens + writing * source_tokens) * passes
     if llm:
         yield f"Generate {lists:,} lists of up to {config.generate.candidates} with {config.llm.model}."

@@ -1,41 +1,46 @@
 """The stages of training, each from the run's files to the run's files."""
 
+import dataclasses
 import functools
 import logging
+import shutil
 from collections.abc import Iterator
-
-import numpy as np
+from pathlib import Path
 
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.readers import read_rows
-from lfjax.data.rows import Row
-from lfjax.data.splits import SPLITS, Data
+from lfjax.data.rows import Row, one_line, without_blank_drafts
+from lfjax.data.splits import Data, merge_references
 from lfjax.errors import UserError
-from lfjax.generate.candidates import generate, sources_without_candidates
+from lfjax.generate.candidates import generate, greedy_drafts, sources_without_candidates
 from lfjax.generate.judge import judge_requests
 from lfjax.llm.api.addresses import address_of
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
+from lfjax.llm.protocol import LLM
 from lfjax.metrics.labels import label
 from lfjax.metrics.protocol import Metric
 from lfjax.metrics.scores import open_metrics
 from lfjax.models import bert
 from lfjax.models.checkpoint import find_checkpoint
-from lfjax.pipeline.evaluate import reported_metrics
+from lfjax.pipeline.evaluate import reported_metrics, test_splits
+from lfjax.pipeline.fitting import fit_on_dev
 from lfjax.pipeline.folder import RunFolder, write_json, write_rows
 from lfjax.pipeline.parser import ParserTraining, parser_metric
 from lfjax.pipeline.plan import plan, spending
-from lfjax.pipeline.run import Run
+from lfjax.pipeline.programmer import drafts_of, writer_names, writer_tuning
+from lfjax.pipeline.tuning import find_t5
+from lfjax.refine.actions import INSERT, Action, closest
+from lfjax.refine.interpreter import Interpreter
+from lfjax.refine.rounds import Draft
 from lfjax.rerank.model import save_reranker
 from lfjax.rerank.scoring import make_layouts
 from lfjax.rerank.train import best_epoch, train_reranker
 from lfjax.rerank.training_lists import merge_repeats, neighbour_lists
-from lfjax.selection.fitting import Example, fit_selection
 
 log = logging.getLogger(__name__)
 
-_LISTS_FOR_THE_MIX = 2000
 _MAX_FAILED_SHARE = 0.01
 
 
@@ -43,17 +48,23 @@ class Stages:
     """Making one finds every model that the run will need, and loads none."""
 
     def __init__(self, config: Config, data: Data, folder: RunFolder) -> None:
-        self._config, self._data, self._folder = config, data, folder
+        edits = config.programmer.model
+        splits = {split: without_blank_drafts(rows) if edits else rows for split, rows in data.splits.items()}
+        splits |= {} if config.data.dataset else {"train": merge_references(splits["train"])}
+        self._config, self._folder, self._data = config, folder, (data := Data(splits, data.pairs))
         self._pairs, self._ledger = Pairs(data.pairs), Ledger(config, folder.usage)
-        self._listed = all(folder.candidates(split).exists() for split in SPLITS)
+        self._listed = all(folder.candidates(split).exists() for split in splits)
         self._encoder = find_checkpoint(config.reranker.model, "reranker.model", bert.MODEL_TYPES)
+        self._writer = find_t5(edits, "programmer.model") if edits else None
+        if edits and not all(any(row.references for row in splits[split]) for split in ("train", "dev")):
+            raise UserError("The programmer needs references among both the training and the dev rows.")
         generates = has_test_rows_to_retry(config, folder) if self._listed else sources_without_candidates(data.rows)
-        if generates and not any(row.candidates for row in data.splits["dev"]):
+        if generates and not edits and not any(row.candidates for row in splits["dev"]):
             _require_variety(config)
         self._llm = open_llm(config.llm, config.precision, self._ledger) if generates else None
-        judge = config.llms()["judge"]
-        self._judge = open_llm(judge, config.precision, self._ledger, "judge") if config.judge.wanted else None
-        labelling = () if all(row.has_quality for row in data.rows) else config.quality.metrics
+        self._judge = self._open("judge") if config.judge.wanted else None
+        self._interpreter = self._open("interpreter") if edits else None
+        labelling = () if all(row.has_quality for row in data.rows) and not edits else config.quality.metrics
         self._parser = ParserTraining(config, data) if config.uses_parser else None
         names = [*labelling, *reported_metrics(config, data.splits["test"])]
         self._metrics = open_metrics(names, config.metrics, parser_metric([folder.parser], config))
@@ -66,6 +77,10 @@ class Stages:
             for name, metric in self._metrics.items()
         )
         yield from plan(config, self._data, self._llm, self._encoder, self._parser, measured)
+        if self._interpreter:
+            # A fault in its template should show now, not after training.
+            sample = [(Draft("s", "d"), [Action(INSERT, "w")])]
+            next(Interpreter(self._interpreter, [Draft("t", "a", ["b"])], config).prompts(sample))
         if self._llm and with_prompt:
             yield from spending(config, self._data, self._llm, self._pairs, self._ledger)
         if self._judge:
@@ -79,37 +94,82 @@ class Stages:
         """Print the plan, then fetch and check whatever a later stage could trip on."""
         for line in self.describe(with_prompt=self._config.llm.is_api):
             log.info("%s", line)
-        for part in filter(None, (self._encoder, self._llm, self._judge, self._parser, *self._metrics.values())):
+        models = self._encoder, self._writer, self._llm, self._judge, self._interpreter, self._parser
+        for part in filter(None, (*models, *self._metrics.values())):
             part.verify()
 
-    def fit_parser(self) -> None:
-        if self._parser and not self._folder.parser.exists():
-            self._parser.copy_to(self._folder.parser)
-
-    def make_lists(self) -> None:
-        if self._listed:
+    def run(self) -> None:
+        """Every stage whose files are not there."""
+        config, folder = self._config, self._folder
+        if self._parser and not folder.parser.exists():
+            self._parser.whole.copy_to(folder.parser)
+        if not self._listed:
+            self._make_lists()
+        elif self._llm:
             self._retry_test_rows()
-            return
-        config, data, rows = self._config, self._data, self._data.rows
+        if self._interpreter and not folder.rewrites("dev").exists():
+            self._make_rewrites(self._interpreter)
+        self._llm = self._interpreter = None  # their weights would only crowd the training
+        for name in writer_names(config):
+            if self._writer and not folder.writer(name).exists():
+                writer_tuning(name, self._writer, folder, config).copy_to(folder.writer(name))
+        if not folder.training.exists():
+            self._fit_reranker()
+        shutil.rmtree(folder.checkpoints, ignore_errors=True)
+        if not is_fitted(config, folder):
+            fit_on_dev(config, folder, functools.partial(self._label_on_training_scale, "dev"))
+
+    def _open(self, section: str) -> LLM:
+        config = self._config
+        return open_llm(config.llms()[section], config.precision, self._ledger, config.owner_of(section))
+
+    def _generate(self, splits: dict[str, list[Row]]) -> dict[str, list[Row]]:
+        """All splits at once, so that the last lists of one do not leave the LLM idle."""
+        config, rows = self._config, [row for some in splits.values() for row in some]
+        drafts = {}
         if self._llm:
-            # All splits at once, so that the last lists of one do not leave the LLM idle.
-            rows = generate(rows, self._llm, self._pairs, config.generate, config.data.seed)
-            self._llm = None  # its weights would only crowd the reranker
+            sources = sources_without_candidates(rows)
+            settings = self._pairs, config.generate, config.data.seed
+            if config.programmer.model:
+                greedy = open_llm(dataclasses.replace(config.llm, temperature=0.0), config.precision, self._ledger)
+                found = greedy_drafts(sources, greedy, *settings)
+                drafts = {place: found.get(one_line(row.source)) for place, row in enumerate(rows) if not row.texts}
+            rows = generate(rows, self._llm, *settings)
             if config.llm.is_api:
                 log.info("Spent: %s.", self._ledger.summary())
+        if config.programmer.model:
+            # A list that is read back from the run keeps its draft; a user's column of that name is no draft.
+            kept = [row.first_draft if self._listed else "".join(row.texts[:1]) for row in rows]
+            rows = [row.model_copy(update={"initial": drafts.get(n) or kept[n]}) for n, row in enumerate(rows)]
         remaining = iter(rows)
-        splits = {split: [next(remaining) for _ in some] for split, some in data.splits.items()}
+        return {split: [next(remaining) for _ in some] for split, some in splits.items()}
+
+    def _make_lists(self) -> None:
+        splits = self._generate(self._data.splits)
         self._account_for_failures(splits)
         labelled = label(splits, self._labellers, self._cross_fitted)
-        if data.pairs:
-            write_rows(self._folder.exemplars, data.pairs)
-        for split in SPLITS:
-            write_rows(self._folder.candidates(split), labelled[split])
+        if self._data.pairs:
+            write_rows(self._folder.exemplars, self._data.pairs)
+        for split, rows in labelled.items():
+            write_rows(self._folder.candidates(split), rows)
 
-    def fit_reranker(self) -> None:
+    def _make_rewrites(self, llm: LLM) -> None:
+        drafts = {split: drafts_of(read_rows(self._folder.candidates(split))) for split in ("train", "dev")}
+        rewrites = iter(Interpreter(llm, drafts["train"], self._config).practice([*drafts["train"], *drafts["dev"]]))
+        for split, some in drafts.items():
+            lists = []
+            for (source, text, references), rewrite in zip(some, rewrites, strict=False):
+                texts = [*dict.fromkeys([text, rewrite or text]), closest(text, references)]
+                lists.append(Row(source=source, references=references, candidates=texts))  # type: ignore[arg-type]
+            labelled = self._label_on_training_scale("rewrites" if split == "train" else split, lists)
+            write_rows(self._folder.rewrites(split), labelled)
+
+    def _fit_reranker(self) -> None:
         config, folder, settings = self._config, self._folder, self._config.reranker
         train_rows, dev_rows = (list(read_rows(folder.candidates(split))) for split in ("train", "dev"))
         lists, dev = merge_repeats(train_rows) + self._neighbour_lists(), merge_repeats(dev_rows)
+        if config.programmer.model:
+            lists, dev = [*lists, *read_rows(folder.rewrites("train"))], [*dev, *read_rows(folder.rewrites("dev"))]
         cuts = make_layouts(self._encoder, settings).count_cuts([(row.source, row.texts) for row in lists + dev])
         if cuts:
             log.warning("%d training and dev candidates are too long for the reranker beside their source: cut.", cuts)
@@ -129,8 +189,8 @@ class Stages:
 
     def _unrated_training(self) -> list[Row]:
         """The training lists that metrics labelled. A user's own ratings are on another scale."""
-        listed = zip(read_rows(self._folder.candidates("train")), self._data.splits["train"], strict=True)
-        return [row for row, given in listed if not given.has_quality]
+        rated = {(row.source, *row.texts) for row in self._data.splits["train"] if row.has_quality}
+        return [row for row in read_rows(self._folder.candidates("train")) if (row.source, *row.texts) not in rated]
 
     @functools.cached_property
     def _cross_fitted(self) -> dict[str, Metric]:
@@ -143,12 +203,11 @@ class Stages:
         return label({"train": cleared, split: rows}, self._labellers, self._cross_fitted)[split]
 
     def _retry_test_rows(self) -> None:
-        if self._llm:
-            config, folder = self._config, self._folder
-            splits = {split: list(read_rows(folder.candidates(split))) for split in SPLITS}
-            splits["test"] = generate(splits["test"], self._llm, self._pairs, config.generate, config.data.seed)
-            write_rows(folder.candidates("test"), self._label_on_training_scale("test", splits["test"]))
-            self._account_for_failures(splits)
+        splits = {split: list(read_rows(self._folder.candidates(split))) for split in self._data.splits}
+        tests = self._generate({split: splits[split] for split in test_splits(self._config)})
+        for split, rows in tests.items():
+            write_rows(self._folder.candidates(split), self._label_on_training_scale(split, rows))
+        self._account_for_failures(splits | tests)
 
     def _account_for_failures(self, splits: dict[str, list[Row]]) -> None:
         path = self._folder.failed
@@ -163,7 +222,7 @@ class Stages:
         # Trying again can mend an API's failures. A model in process would only say the same again.
         lost, learnt_from = (len(rows["train"]) + len(rows["dev"]) for rows in (failed, splits))
         too_many = self._config.llm.is_api and lost > _MAX_FAILED_SHARE * learnt_from
-        if too_many or any(len(failed[split]) == len(splits[split]) for split in SPLITS):
+        if too_many or any(len(failed[split]) == len(splits[split]) for split in splits):
             raise UserError(
                 f"{report} That is too many to leave out. Every reply is saved, and the same command repeats only "
                 "the calls that failed. For unusable replies raise generate.max_draws; another llm.max_tokens would "
@@ -177,8 +236,19 @@ def has_test_rows_to_retry(config: Config, folder: RunFolder) -> bool:
     return (
         config.llm.is_api
         and folder.failed.exists()
-        and not all(row.candidates for row in read_rows(folder.candidates("test")))
+        and not all(row.candidates for split in test_splits(config) for row in read_rows(folder.candidates(split)))
     )
+
+
+def is_fitted(config: Config, folder: RunFolder) -> bool:
+    return all(
+        map(Path.exists, [folder.selection, folder.confidence, *[folder.choice] * bool(config.programmer.model)])
+    )
+
+
+def is_trained(config: Config, folder: RunFolder) -> bool:
+    files = [folder.training, *[folder.parser] * config.uses_parser, *map(folder.writer, writer_names(config))]
+    return all(map(Path.exists, files)) and is_fitted(config, folder) and not has_test_rows_to_retry(config, folder)
 
 
 def _require_variety(config: Config) -> None:
@@ -187,21 +257,5 @@ def _require_variety(config: Config) -> None:
     if settings.candidates == 1 or one_text:
         raise UserError(
             "Lists of one candidate leave nothing to rank. generate.candidates and generate.max_draws must be above 1, "
-            "and llm.temperature above 0."
+            "and llm.temperature above 0. To edit single drafts, name a programmer.model."
         )
-
-
-def fit_selectors(config: Config, folder: RunFolder) -> None:
-    run = Run(folder, config)
-
-    def examples(rows: list[Row], *, parsed: bool) -> list[Example]:
-        return [
-            Example(row.source, signals, np.array([candidate.quality for candidate in row.candidates]))
-            for row, signals in zip(rows, run.signals(rows, parsed=parsed), strict=True)
-        ]
-
-    train_rows, dev_rows = (merge_repeats(list(read_rows(folder.candidates(split)))) for split in ("train", "dev"))
-    sample = train_rows[:: -(-len(train_rows) // _LISTS_FOR_THE_MIX)]
-    dev = examples(run.with_saved_scores(dev_rows), parsed=config.fuses_parser)
-    selection = fit_selection(examples(sample, parsed=False), dev)
-    write_json(folder.selection, selection.to_json())

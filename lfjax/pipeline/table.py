@@ -14,11 +14,24 @@ SIGNIFICANT = 0.01
 
 
 def print_results(results: dict[str, Any]) -> None:
-    metrics = list(results["methods"]["final"])
-    cells = [[method, *(_cell(results, method, metric) for metric in metrics)] for method in results["methods"]]
-    rows = results["rows"]
+    print_table(*results_table(results), sys.stdout)
+    for name, further in results.get("tests", {}).items():
+        print(f"\nThe test set {name}:")
+        print_table(*results_table(further), sys.stdout)
+
+
+def results_table(results: dict[str, Any]) -> tuple[list[str], list[list[str]], list[str]]:
+    """A header, a row for each method, and notes."""
+    metrics, edited, rows = list(results["methods"]["final"]), results.get("edited"), results["rows"]
+    cells = [
+        [method, *(_cell(results, method, metric) for metric in metrics)]
+        + ([f"{edited[method]:.0%}" if method in edited else ""] if edited else [])
+        for method in results["methods"]
+    ]
+    final = results["final_method"] + (f", edited by {results['final_editing']}," if edited else "")
+    final = final.replace("edited by none", "unedited")
     notes = [
-        f"Means over {rows['test']:,} test rows, with 95% intervals. Dev chose {results['final_method']} as final.",
+        f"Means over {rows['test']:,} test rows, with 95% intervals. Dev chose {final} as final.",
         f"* differs from {results['baseline']} (p < {SIGNIFICANT}).  ~ scored by a signal that the method uses.",
     ]
     if results["unavailable"]:
@@ -36,10 +49,15 @@ def print_results(results: dict[str, Any]) -> None:
             f"llm is {judge['model']}. {judge['unmatched']:,} of its answers matched no candidate and "
             f"{judge['failed']:,} calls failed; those rows count as random picks."
         )
+    if edited:
+        f1 = ", ".join(f"{kind} {value:.1f}" for kind, value in results["action_f1"].items() if value is not None)
+        notes.append(f"edited: the share of rows whose output is not their draft. The programmer's F1: {f1 or 'none'}.")
+    if results.get("untrained"):
+        notes.append(f"Not trained yet; repeat `train` with these baselines: {', '.join(results['untrained'])}.")
     if results["costs"]["requests"]:
         notes.append(f"API use: {describe(results['costs'])}.")
     notes += [f"{name}: {signature}" for name, signature in results["signatures"].items()]
-    print_table(["method", *metrics], cells, notes, sys.stdout)
+    return ["method", *metrics, *["edited"] * bool(edited)], cells, notes
 
 
 def _cell(results: dict[str, Any], method: str, metric: str) -> str:

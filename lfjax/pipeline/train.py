@@ -1,7 +1,6 @@
 """`train`: every stage in order, each skipped if its files are there."""
 
 import contextlib
-import shutil
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from lfjax.llm.api.addresses import remember_named
 from lfjax.metrics.custom import Custom
 from lfjax.pipeline.evaluate import evaluate_run
 from lfjax.pipeline.folder import RunFolder
-from lfjax.pipeline.stages import Stages, fit_selectors, has_test_rows_to_retry
+from lfjax.pipeline.stages import Stages, is_trained
 
 
 def train(config: Config, workdir: str | Path) -> dict[str, Any]:
@@ -34,17 +33,10 @@ def trained(config: Config, folder: RunFolder, data: Data | None = None) -> Iter
     with folder.locked():
         functions = [Custom(name).code for name in config.quality.metrics if is_function(name)]
         folder.begin(config, content_key(data.fingerprint(), functions) if functions else data.fingerprint())
-        lacks_parser = config.uses_parser and not folder.parser.exists()
-        if lacks_parser or not folder.training.exists() or has_test_rows_to_retry(config, folder):
+        if not is_trained(config, folder):
             stages = Stages(config, data, folder)
             stages.announce()
-            stages.fit_parser()
-            stages.make_lists()
-            if not folder.training.exists():
-                stages.fit_reranker()
-        shutil.rmtree(folder.checkpoints, ignore_errors=True)
-        if not folder.selection.exists():
-            fit_selectors(config, folder)
+            stages.run()
         yield config
 
 

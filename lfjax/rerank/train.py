@@ -101,7 +101,8 @@ def _informative(rows: Sequence[Row], split: str) -> list[Row]:
     if not kept:
         raise UserError(
             f"No {split} list has two candidates of different quality, so there is nothing to learn from. "
-            "Give more rows or more candidates a row, or raise llm.temperature or llm.max_tokens."
+            "Give more rows or more candidates a row, or raise llm.temperature or llm.max_tokens. To edit single "
+            "drafts, name a programmer.model."
         )
     return kept
 

@@ -47,9 +47,10 @@ class Selection:
     def best_for(self, signals: Collection[str]) -> str:
         return next(method for method in self.preference if self._fits(method, signals))
 
-    def choose(self, signals: Signals) -> int:
-        """`final`'s pick."""
-        return self.tied(self.best_for(signals), signals)[0]
+    def order(self, signals: Signals) -> list[int]:
+        """The candidates as `final` prefers them."""
+        values = mix(self.weights[self.best_for(signals)], signals)
+        return np.argsort(-np.minimum(values, values.max() - 1e-12), kind="stable").tolist()
 
     def to_json(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from lfjax.data.readers import read_rows
 from lfjax.data.splits import load_data
 from lfjax.pipeline.evaluate import assess
+from lfjax.pipeline.run import Run
 from lfjax.pipeline.table import figure
 from lfjax.pipeline.train import as_users_own
 from lfjax.studies import plots
@@ -24,9 +25,8 @@ def run(study: Study, sizes: Sequence[int]) -> Report:
     tests = {size: list(read_rows(folder.candidates("test"))) for size, folder in folders.items()}
 
     def tested(trained_on: int, size: int) -> dict[str, float]:
-        results = (
-            own[size] if size == trained_on else assess(folders[trained_on], configs[trained_on], tests[size]).results
-        )
+        run = Run(folder := folders[trained_on], configs[trained_on], as_stage=True)
+        results = own[size] if size == trained_on else assess(run, folder, tests[size]).results
         return results["methods"]["reranker"]
 
     series = {f"trained on {trained_on}": [tested(trained_on, size) for size in sizes] for trained_on in sizes}

@@ -9,6 +9,7 @@ from lfjax.config_files import parse_overrides
 from lfjax.data.readers import read_rows
 from lfjax.errors import UserError, suggest
 from lfjax.pipeline.evaluate import assess
+from lfjax.pipeline.run import Run
 from lfjax.pipeline.table import figure
 from lfjax.pipeline.train import trained
 from lfjax.selection.methods import METHODS
@@ -43,7 +44,9 @@ def run(study: Study, grid: Sequence[Sequence[str]] | None, method: str, metric:
     for name, config in on_dev.items():
         log.info("Run %s: %s.", folders[name], name)
         with trained(config, folder := study.run_folder(folders[name])) as stored:
-            found = assess(folder, stored, list(read_rows(folder.candidates("dev")))).results["methods"]
+            found = assess(
+                Run(folder, stored, as_stage=True), folder, list(read_rows(folder.candidates("dev")))
+            ).results["methods"]
         if metric not in found.get(method, {}):
             raise UserError(f"These runs have no {metric} for {method}. Give another --method or --metric.")
         dev[name] = found[method][metric]

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lfjax.data.public import cfq, geoquery, jobs, webnlg
+from lfjax.data.public import amr, cfq, geoquery, jobs, kashmiri, webnlg
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
 from lfjax.errors import UserError, suggest
@@ -17,6 +17,10 @@ DATASETS: dict[str, Callable[[], dict[str, list[Row]]]] = {
     "jobs/standard": jobs.load,
     "cfq/mcd1": cfq.load,
     "webnlg/2020": webnlg.load,
+    "amr/little-prince": amr.little_prince,
+    "amr/bio": amr.bio,
+    "kashmiri/seed": kashmiri.seed,
+    "kashmiri/flores": kashmiri.flores,
 }
 
 

@@ -11,8 +11,12 @@ from lfjax.errors import UserError
 PINS: dict[str, dict[str, str]] = tomllib.loads((resources.files(__package__) / "pins.toml").read_text("utf-8"))
 
 
+def data_folder() -> Path:
+    return Path(os.environ.get("LFJAX_DATA") or cache_folder() / "data").expanduser()
+
+
 def public_file(name: str) -> Path:
-    path = Path(os.environ.get("LFJAX_DATA") or cache_folder() / "data").expanduser() / name
+    path = data_folder() / name
     if path.exists():
         return path
     import pooch

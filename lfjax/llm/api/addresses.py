@@ -42,7 +42,7 @@ def key_for(address: str) -> str:
 def remember_named(config: Config, named: Collection[str]) -> None:
     """Note each address that the user has now named, by giving the fields in `named` themselves."""
     for section, llm in config.llms().items():
-        owner = section if section == "llm" or config.judge.has_own_llm else "llm"
+        owner = config.owner_of(section)
         fields = [f"{owner}.base_url" if llm.base_url else f"{owner}.model"] + ["llm.extra_body"] * bool(llm.extra_body)
         if llm.is_api and all(field in named for field in fields):
             Store("addresses").put({_consent(llm): b"named"})

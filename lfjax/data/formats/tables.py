@@ -1,0 +1,132 @@
+"""CSV, TSV, Excel and Parquet tables."""
+
+import csv
+import itertools
+import re
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from lfjax.data.formats.lines import Records, fold, read_lines
+from lfjax.data.rows import MAX_CHARACTERS
+from lfjax.errors import UserError
+
+LINES_ABOVE_HEADER = 50
+_SEPARATORS = ",;\t|"
+
+
+def csv_records(path: Path, source_column: str) -> Records:
+    lines = read_lines(path)
+    opening = list(itertools.islice(lines, LINES_ABOVE_HEADER))
+    if not (first := "".join(opening).strip()):
+        return
+    if not (found := find_header(opening, source_column)):
+        raise _no_column(path, source_column, first.splitlines()[0])
+    skipped, separator = found
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
+    table = csv.reader(
+        itertools.chain(opening[skipped:], lines), delimiter=separator, skipinitialspace=True, strict=True
+    )
+
+    def placed() -> Iterator[tuple[str, list[str]]]:
+        place = f"{path}, line {skipped + 1}"
+        try:
+            for cells in table:
+                yield place, cells
+                place = f"{path}, line {skipped + table.line_num + 1}"
+        except csv.Error as error:
+            raise UserError(f"{place}: not valid CSV ({error}). Check its double quotes.") from None
+
+    yield from _under_header(placed(), f"Put double quotes round any cell that contains {separator!r}.")
+
+
+def find_header(opening: Sequence[str], source_column: str) -> tuple[int, str] | None:
+    """The line that has the source's heading, and the separator that shows it."""
+    splits = {
+        (number, separator): next(csv.reader([line[:MAX_CHARACTERS]], delimiter=separator, skipinitialspace=True), [])
+        for number, line in enumerate(opening)
+        for separator in _SEPARATORS
+    }
+    return next((place for place, cells in splits.items() if _is_header(cells, source_column)), None)
+
+
+def excel_records(path: Path, source_column: str) -> Records:
+    """The one sheet that has the source's heading."""
+    import openpyxl
+
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            book = openpyxl.load_workbook(path, read_only=True, data_only=True)
+        sheets, first = {}, ""
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()  # some programs write a wrong size, which would drop rows
+            rows = (
+                (f"{path}, sheet {sheet.title}, row {number}", list(map(_shown, cells)))
+                for sheet in [sheet]
+                for number, cells in enumerate(sheet.iter_rows(), 1)
+            )
+            for place, cells in itertools.islice(rows, LINES_ABOVE_HEADER):
+                first = first or ", ".join(filter(None, cells))
+                if _is_header(cells, source_column):
+                    sheets[sheet.title] = itertools.chain([(place, cells)], rows)
+                    break
+        if len(sheets) > 1:
+            raise UserError(f"{path} has rows on several sheets: {', '.join(sheets)}. Save each as a file of its own.")
+        if not sheets:
+            raise _no_column(path, source_column, first)
+        yield from _under_header(*sheets.values(), "Give every column a heading.")
+        book.close()
+    except UserError:
+        raise
+    except Exception as error:  # openpyxl passes on whatever its zip and XML readers raise
+        raise UserError(f"Cannot read {path} as an Excel workbook: {error}") from None
+
+
+def parquet_records(path: Path) -> Records:
+    import pyarrow
+    import pyarrow.parquet
+
+    try:
+        batches = pyarrow.parquet.ParquetFile(path).iter_batches(1024)
+        for number, record in enumerate((record for batch in batches for record in batch.to_pylist()), 1):
+            yield f"{path}, row {number}", record
+    except (pyarrow.ArrowException, OSError) as error:
+        raise UserError(f"Cannot read {path} as Parquet: {error}") from None
+
+
+def _shown(cell: Any) -> str:
+    """A cell as Excel shows it: 007 may be the number 7 in the format 000."""
+    from openpyxl.utils.escape import unescape
+
+    if isinstance(cell.value, str | None):
+        return unescape(cell.value or "")
+    if isinstance(cell.value, bool):
+        return str(cell.value).upper()
+    return str(cell.value).zfill(len(cell.number_format) if re.fullmatch("0+", cell.number_format or "") else 0)
+
+
+def _is_header(cells: Iterable[str], source_column: str) -> bool:
+    return not {fold(source_column), "source"}.isdisjoint(map(fold, cells))
+
+
+def _under_header(rows: Iterator[tuple[str, list[str]]], remedy: str) -> Records:
+    place, titles = next(rows)
+    header = [title.strip() for title in titles]
+    folded = [fold(title) for title in header if title]
+    if len(set(folded)) < len(folded):
+        raise UserError(f"{place}: two columns are called {max(folded, key=folded.count)!r}. Rename one.")
+    for place, raw in rows:
+        cells = [cell.replace("\r\n", "\n").strip() for cell in raw]
+        if any(cells[len(header) :]):
+            raise UserError(f"{place}: {len(cells)} cells under {len(header)} headings. {remedy}")
+        if any(cells) and cells != header:
+            cells += [""] * (len(header) - len(cells))
+            yield place, {title: cell for title, cell in zip(header, cells, strict=False) if title}
+
+
+def _no_column(path: Path, source_column: str, first: str) -> UserError:
+    return UserError(
+        f"{path} has no column {source_column!r}; it starts with {first[:200]!r}. "
+        "Rename the column, or name yours with data.source_column."
+    )

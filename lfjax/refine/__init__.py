@@ -1,0 +1,1 @@
+"""Post-editing: a programmer names words to insert and delete, and an interpreter rewrites the draft."""

@@ -1,0 +1,109 @@
+"""Word-level edit actions: from a draft and its reference, to and from a T5's text, and applied."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from rapidfuzz.distance import Indel
+
+INSERT, DELETE = "INSERT", "DELETE"
+NO_ACTION = "NoAction"
+
+
+class Action(NamedTuple):
+    kind: str
+    word: str
+    place: int | None = None
+    """In the indexed form: the draft's word to delete, or to insert before, counting from 0."""
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.word}" if self.place is None else f"{self.kind} {self.place} {self.word}"
+
+
+class Style(NamedTuple):
+    """Which actions stand for an edit."""
+
+    order: str = "ordered"
+    kinds: str = "both"
+    indexed: bool = False
+
+    def oracle(self, draft: str, reference: str) -> list[Action]:
+        """The actions that lead from the draft to the reference. A substitution is a DELETE and an INSERT."""
+        have, want = draft.split(), reference.split()
+        if self.order == "unordered":
+            actions = [Action(DELETE, word) for word in sorted(set(have) - set(want))]
+            actions += [Action(INSERT, word) for word in sorted(set(want) - set(have))]
+        else:
+            actions, done, written = [], 0, 0
+            for block in Indel.opcodes(have, want).as_matching_blocks():
+                actions += [Action(DELETE, have[place], place) for place in range(done, block.a)]
+                actions += [Action(INSERT, word, block.a) for word in want[written : block.b]]
+                done, written = block.a + block.size, block.b + block.size
+        return [action if self.indexed else action._replace(place=None) for action in actions if self._has(action.kind)]
+
+    def read(self, text: str, draft: str, *, ended: bool = True) -> list[Action]:
+        """The actions in a T5's text that are well formed and that the draft allows."""
+        words, actions, start = text.split(), [], 0
+        while start + 1 + self.indexed < len(words):
+            kind, *place, word = words[start : start + 2 + self.indexed]
+            whole = kind in ("insert", "delete") and all(n.isascii() and n.isdigit() and len(n) < 7 for n in place)
+            if whole and self._has(kind.upper()):
+                actions.append(Action(kind.upper(), word, *map(int, place)))
+            start += 2 + self.indexed if whole else 1
+        # A text that ran out of tokens may end in half a word, and is often a loop.
+        return possible(actions if ended else dict.fromkeys(actions[:-1]), draft)
+
+    def _has(self, kind: str) -> bool:
+        return self.kinds in ("both", kind.lower())
+
+
+def spell(actions: Sequence[Action]) -> str:
+    """The text that a T5 learns. In lower case, a kind is one token."""
+    return " ".join(str(action._replace(kind=action.kind.lower())) for action in actions) or NO_ACTION
+
+
+def possible(actions: Iterable[Action], draft: str) -> list[Action]:
+    """Without any DELETE of a word that the draft lacks, or has no more of."""
+    left, kept = Counter(draft.split()), []
+    for action in actions:
+        left[action.word] -= action.kind == DELETE
+        if action.kind == INSERT or left[action.word] >= 0:
+            kept.append(action)
+    return kept
+
+
+def closest(draft: str, references: Sequence[str]) -> str:
+    return min(references, key=lambda reference: Indel.distance(draft.split(), reference.split()))
+
+
+def apply_indexed(draft: str, actions: Sequence[Action]) -> str:
+    """Carry out indexed actions. A DELETE takes the nearest such word, since a model miscounts."""
+    words = draft.split()
+    kept, inserted = set(range(len(words))), defaultdict(list)
+    for kind, word, given in actions:
+        place = min(given or 0, len(words))
+        if kind == INSERT:
+            inserted[place].append(word)
+        elif alike := [(abs(other - place), other) for other in kept if words[other] == word]:
+            kept.remove(min(alike)[1])
+    slots = (inserted[place] + words[place : place + (place in kept)] for place in range(len(words) + 1))
+    return " ".join(word for slot in slots for word in slot)
+
+
+def corrupt(actions: Sequence[Action], pool: Sequence[Action], rate: float, dice: random.Random) -> list[Action]:
+    """Drop each action with the chance `rate`, and swap each of the rest for one of `pool` with the same chance."""
+    return [dice.choice(pool) if dice.random() < rate else action for action in actions if dice.random() >= rate]
+
+
+def action_f1(predicted: Sequence[Sequence[Action]], oracle: Sequence[Sequence[Action]]) -> dict[str, float | None]:
+    """F1 from 0 to 100 over all rows, by kind and in all; None where neither side has such an action."""
+
+    def f1(*kinds: str) -> float | None:
+        ours, theirs = (
+            Counter((row, *action) for row, actions in enumerate(side) for action in actions if action.kind in kinds)
+            for side in (predicted, oracle)
+        )
+        return 200 * (ours & theirs).total() / total if (total := ours.total() + theirs.total()) else None
+
+    return {"insert": f1(INSERT), "delete": f1(DELETE), "total": f1(INSERT, DELETE)}

@@ -1,0 +1,117 @@
+"""The LLM's part in editing: carrying out actions, and Self-Refine's feedback."""
+
+import logging
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any
+
+from lfjax.cache import content_key, content_seed
+from lfjax.config import Config
+from lfjax.data.neighbours import Pairs
+from lfjax.data.rows import Row, one_line
+from lfjax.generate.rendering import Template
+from lfjax.llm.protocol import LLM, Prompt, Request, as_continuation
+from lfjax.llm.replies import with_cache
+from lfjax.progress import progress_bar
+from lfjax.refine.actions import INSERT, Action, closest, corrupt, possible
+from lfjax.refine.programmer import style_of
+from lfjax.refine.rounds import Draft
+
+log = logging.getLogger(__name__)
+
+Jobs = Sequence[tuple[Draft, Sequence[Any]]]
+
+
+class Interpreter:
+    """`drafts` are the training rows' own, from which the worked edits are taken."""
+
+    def __init__(self, llm: LLM, drafts: Sequence[Draft], config: Config) -> None:
+        self._llm, self._config, self._style = llm, config, style_of(config.programmer)
+        self._template = Template(config.interpreter.template, "interpreter", "interpreter.template")
+        self._self_refine = Template(None, "self_refine", "self_refine")
+        self._edits: dict[str, dict[str, Any]] = {}
+        for draft in sorted(drafts):
+            source, text = one_line(draft.source), one_line(closest(draft.text, draft.references))
+            if actions := self._style.oracle(draft.text, text):
+                self._edits[source] = {
+                    "source": source,
+                    "draft": one_line(draft.text),
+                    "text": text,
+                    "actions": actions,
+                }
+        self._pairs = Pairs([Row(source=source) for source in self._edits])
+        self._pool = [action for edit in self._edits.values() for action in edit["actions"]] or [Action(INSERT, "the")]
+
+    def few_shot(self, jobs: Jobs) -> list[str]:
+        return self._ask(self.prompts(jobs), len(jobs))
+
+    def zero_shot(self, jobs: Jobs) -> list[str]:
+        return self._ask(self.prompts(jobs, shots=0), len(jobs))
+
+    def without_actions(self, jobs: Jobs) -> list[str]:
+        """The control: the same exemplars, and no actions anywhere."""
+        return self._ask(self.prompts([(draft, []) for draft, _ in jobs], corruption=1), len(jobs))
+
+    def feedback(self, drafts: Sequence[Draft]) -> list[list[str]]:
+        said = self._ask((self._render(self._self_refine, draft, feedback="") for draft in drafts), len(drafts))
+        return [[text] if text else [] for text in said]
+
+    def after_feedback(self, jobs: Jobs) -> list[str]:
+        return self._ask((self._render(self._self_refine, draft, feedback=text) for draft, (text,) in jobs), len(jobs))
+
+    def practice(self, drafts: Sequence[Draft]) -> list[str]:
+        """Rewrites like those that a programmer's actions will bring about, good and bad, before there is one.
+
+        A trained programmer would be no help: it knows the training rows by heart.
+        """
+        jobs = []
+        for draft in drafts:
+            dice = random.Random(content_seed(self._config.data.seed, "practice", draft.source, draft.text))
+            oracle = self._style.oracle(draft.text, closest(draft.text, draft.references))
+            actions = possible(corrupt(oracle, self._pool, 0.3, dice), draft.text)
+            jobs.append((draft, actions or [Action(INSERT, dice.choice(self._pool).word)]))
+        return self.few_shot(jobs)
+
+    def prompts(self, jobs: Jobs, shots: int | None = None, corruption: float | None = None) -> Iterator[Prompt]:
+        settings = self._config.interpreter
+        rate = settings.corruption if corruption is None else corruption
+        nearest = self._pairs.nearest([d.source for d, _ in jobs], settings.exemplars if shots is None else shots)
+        for (draft, actions), near in zip(jobs, nearest, strict=True):
+            exemplars = [self._exemplar(found.source, rate) for found in reversed(near)]
+            yield self._render(self._template, draft, actions=actions, exemplars=exemplars)
+
+    def _exemplar(self, source: str, rate: float) -> dict[str, Any]:
+        """Corrupted alike in every prompt, so that prompts share longer prefixes."""
+        dice, edit = random.Random(content_seed(self._config.data.seed, source)), self._edits[source]
+        return edit | {"actions": corrupt(edit["actions"], self._pool, rate, dice)}
+
+    def _render(self, template: Template, draft: Draft, **values: Any) -> Prompt:
+        words = {name: getattr(self._config.generate, name) for name in ("instruction", "source_label", "text_label")}
+        prompt = template.render(
+            source=one_line(draft.source), draft=one_line(draft.text), chat=self._llm.chats, **words, **values
+        )
+        return prompt if self._llm.chats else as_continuation(prompt)
+
+    def _ask(self, prompts: Iterable[Prompt], count: int) -> list[str]:
+        """The greedy reply to each prompt. Equal prompts share a call."""
+        names: list[str] = []
+        replies: dict[str, str] = {}
+        failures = []
+
+        def requests() -> Iterator[Request]:
+            for prompt in prompts:
+                names.append(name := content_key(prompt))
+                if name in replies:
+                    bar.update()
+                else:
+                    replies[name] = ""
+                    yield Request(prompt, 0, 1, 1, "line", name)
+
+        with progress_bar("Interpreting", count, "drafts") as bar:
+            for request in self._llm.sample(with_cache(self._llm, requests())):
+                failures += [request.failure] * bool(request.failure)
+                replies[request.name] = "".join(reply.text for reply in request.results())
+                bar.update()
+        if failures:
+            log.warning("%d of the interpreter's calls failed, so those drafts stay: %s.", len(failures), failures[0])
+        return [replies[name] for name in names]

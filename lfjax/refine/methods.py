@@ -1,0 +1,79 @@
+"""The editing methods, each a way of filling in the one loop."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+from lfjax.config import Config
+from lfjax.refine.actions import Action, apply_indexed, closest
+from lfjax.refine.interpreter import Interpreter
+from lfjax.refine.programmer import INDEXED, Writer, style_of
+from lfjax.refine.rounds import Draft, Score, Trace, refine
+
+METHODS = (
+    "initial",
+    "finetuned",
+    "self_correct",
+    "algo_refine",
+    "self_refine",
+    "rewrite",
+    "prog_refine_zero_shot",
+    "prog_refine",
+    "prog_refine_oracle",
+    "gated",
+)
+_BASELINE_ROUNDS = 5
+
+
+@dataclass
+class Refiner:
+    config: Config
+    writers: Mapping[str, Writer]
+    """The programmer, and the trained baselines by name."""
+    open_interpreter: Callable[[], Interpreter]
+    """Not called until an LLM is needed."""
+    score: Score
+
+    def run(self, method: str, drafts: Sequence[Draft], *, as_corpus: bool = False) -> list[Trace]:
+        """Unless they are taken `as_corpus`, no draft's result depends on another's."""
+        rounds = self.config.refine.rounds
+        few, stop = min(rounds, _BASELINE_ROUNDS), self.config.refine.corpus_stop if as_corpus else None
+        match method:
+            case "initial":
+                return [Trace(draft.text) for draft in drafts]
+            case "finetuned":
+                return list(map(Trace, self.writers[method].texts([draft.source for draft in drafts])))
+            case "self_correct":
+                return refine(drafts, self.actions, self.writers[method].corrections, few)
+            case "algo_refine":
+                return refine(
+                    drafts,
+                    functools.partial(self.writers[method].actions, style=INDEXED),
+                    lambda jobs: [apply_indexed(draft.text, actions) for draft, actions in jobs],
+                    rounds,
+                    corpus_stop=stop,
+                )
+            case "self_refine":
+                return refine(drafts, self._interpreter.feedback, self._interpreter.after_feedback, few)
+            case "rewrite":
+                return refine(drafts, lambda some: [["REWRITE"]] * len(some), self._interpreter.without_actions, 1)
+            case "prog_refine_zero_shot":
+                return refine(drafts, self.actions, self._interpreter.zero_shot, rounds, corpus_stop=stop)
+            case "prog_refine_oracle":
+                return refine(drafts, self.oracle_actions, self._interpreter.zero_shot, 1)
+            case "prog_refine":
+                return refine(drafts, self.actions, self._interpreter.few_shot, rounds, corpus_stop=stop)
+            case "gated":
+                return refine(drafts, self.actions, self._interpreter.few_shot, rounds, score=self.score)
+        raise ValueError(method)
+
+    def actions(self, drafts: Sequence[Draft]) -> list[list[Action]]:
+        return self.writers["programmer"].actions(drafts, style_of(self.config.programmer))
+
+    def oracle_actions(self, drafts: Sequence[Draft]) -> list[list[Action]]:
+        style = style_of(self.config.programmer)
+        return [style.oracle(d.text, closest(d.text, d.references)) if d.references else [] for d in drafts]
+
+    @functools.cached_property
+    def _interpreter(self) -> Interpreter:
+        return self.open_interpreter()

@@ -1,0 +1,49 @@
+"""How likely an output is to be as good as the median of dev's outputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Float
+
+from lfjax.selection.signals import Signals
+
+Features = dict[str, float]
+
+_SIGNALS = ("score", "logprob", "consensus", "share", "coverage", "length", "precedent", "parser")
+# The inverse strength of the prior. With a few dozen dev rows, it keeps every confidence near the base rate.
+_FREEDOM = 0.1
+
+
+class Confidence(NamedTuple):
+    """A logistic regression. A feature that a row lacks counts as dev's mean."""
+
+    intercept: float
+    weights: dict[str, float]
+    means: dict[str, float]
+
+    def __call__(self, features: Features) -> float:
+        terms = (weight * (features[n] - self.means[n]) for n, weight in self.weights.items() if n in features)
+        return float(0.5 + 0.5 * np.tanh((self.intercept + sum(terms)) / 2))
+
+
+def features_of(signals: Signals, index: int) -> Features:
+    """What says how good a candidate is, across lists and not only within its own."""
+    features = {name: float(signals[name][index]) for name in _SIGNALS if name in signals}
+    if len(signals["length"]) > 1:
+        return features | {"agreement": float(signals["consensus"].mean())}
+    return {name: value for name, value in features.items() if name not in ("consensus", "share")}
+
+
+def fit_confidence(features: Sequence[Mapping[str, float]], quality: Float[np.ndarray, "rows"]) -> Confidence:
+    from sklearn.linear_model import LogisticRegression
+
+    good = quality >= np.median(quality) - 1e-9
+    names = sorted({name for row in features for name in row})
+    if good.all():
+        return Confidence(float(np.log(len(good) + 1)), {}, {})  # Laplace's rule
+    table = np.array([[row.get(name, np.nan) for name in names] for row in features])
+    means, spreads = np.nanmean(table, 0), np.maximum(np.nanstd(table, 0), 1e-6)
+    fitted = LogisticRegression(C=_FREEDOM).fit(np.nan_to_num((table - means) / spreads), good)
+    weights, centres = (dict(zip(names, values.tolist(), strict=True)) for values in (fitted.coef_[0] / spreads, means))
+    return Confidence(float(fitted.intercept_[0]), weights, centres)
