@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from lfjax.config import METRICS, Config, check_metrics
 from lfjax.config_files import default_workdir, load_config, parse_overrides, print_fields, split_commas
 from lfjax.errors import UserError
-from lfjax.studies.arguments import add_studies
+from lfjax.studies.arguments import SEVERAL_CONFIGS, add_studies
 
 if TYPE_CHECKING:
     from lfjax.data.rows import Row
@@ -55,7 +55,9 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog="lfjax", description="Faithful text from logical forms: generate and rerank.")
+    parser = argparse.ArgumentParser(
+        prog="lfjax", description="Faithful text from logical forms: generate, rank and edit."
+    )
     parser.set_defaults(help=False)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
 
@@ -94,7 +96,7 @@ def _split_overrides(argv: Iterable[str]) -> tuple[list[str], list[str]]:
 
 
 def _train(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
-    """Generate candidates, train the reranker and evaluate it. The same command resumes."""
+    """Generate candidates, train the reranker and any programmer, and evaluate. The same command resumes."""
     config = (load_config(arguments.config) if arguments.config else Config()).override(overrides)
     from lfjax.pipeline.table import print_results
     from lfjax.pipeline.train import dry_run, train
@@ -119,7 +121,7 @@ def _evaluate(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
 
 
 def _predict(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
-    """Write an output for each row: generate candidates where there are none, then choose one."""
+    """Write an output for each row: generate candidates where there are none, choose one, and perhaps edit it."""
     from lfjax.pipeline.run import load
 
     run = load(arguments.workdir, overrides)
@@ -153,9 +155,9 @@ def _score(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
 
 
 def _study(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
-    """Run one of the paper's studies, and write its table and plot. The same command resumes."""
+    """Run one of the papers' studies, and write its table and plot. The same command resumes."""
     specs = arguments.config or arguments.default_configs
-    if len(specs) > 1 and arguments.study != "paper1":
+    if len(specs) > 1 and arguments.study not in SEVERAL_CONFIGS:
         raise UserError(f"The {arguments.study} study takes one --config.")
     configs = {
         default_workdir(spec).name: (load_config(spec) if spec else Config()).override(overrides) for spec in specs

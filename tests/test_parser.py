@@ -11,7 +11,7 @@ import lfjax
 import tiny
 from lfjax.cli import main
 from lfjax.data.splits import load_data
-from lfjax.metrics.parser import fold_of
+from lfjax.metrics.statistics import fold_of
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.pipeline import parser
 from lfjax.seq2seq.model import Seq2Seq

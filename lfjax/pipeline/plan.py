@@ -1,9 +1,11 @@
 """Before the first long stage: say what will run, and roughly how long it will take here."""
 
 import functools
+import math
 import statistics
 import textwrap
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import jax
 
@@ -23,37 +25,57 @@ from lfjax.models.bert import BertConfig
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.models.llama import LlamaConfig
 from lfjax.pipeline.parser import ParserTraining
+from lfjax.pipeline.programmer import writer_names
 
 _SHARE_OF_PEAK = 0.6
 _DAY = 86_400
 
 
-def plan(
-    config: Config, data: Data, llm: LLM | None, encoder: Checkpoint, parser: ParserTraining | None, measured: int
-) -> Iterator[str]:
+class Models(NamedTuple):
+    """Those that the stages still to run will need."""
+
+    encoder: Checkpoint
+    writer: Checkpoint | None
+    llm: LLM | None
+    interpreter: LLM | None
+    parser: ParserTraining | None
+
+
+def plan(config: Config, data: Data, models: Models, measured: int) -> Iterator[str]:
     """The stages, and their time on this machine. `measured` sums the metrics' `token_parameters` over their rows."""
-    rows = data.rows
+    rows, encoder, llm = data.rows, models.encoder, models.llm
     source_tokens, text_tokens = _mean_tokens(rows, encoder)
     candidates = statistics.fmean(len(row.candidates) or config.generate.candidates for row in rows)
-    sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
-    yield f"Rows: {sizes}. Devices: {jax.local_device_count()} x {jax.local_devices()[0].device_kind}."
+    yield f"Devices: {jax.device_count()} x {jax.local_devices()[0].device_kind}."
 
     flops, lists = 2 * measured * candidates * text_tokens, len(sources_without_candidates(rows))
-    if parser:
-        yield f"Train {parser.whole.origin.name} as the parser: {len(parser.whole.pairs):,} pairs, {config.parser.epochs} epochs."
-        reading, writing = t5.architecture(parser.whole.origin).token_parameters
-        passes = 3 * len(parser.whole.pairs) * config.parser.epochs * config.parser.folds + candidates * len(rows)
+    if models.parser:
+        origin, pairs = models.parser.whole.origin, len(models.parser.whole.pairs)
+        yield f"Train {origin.name} as the parser: {pairs:,} pairs, {config.parser.epochs} epochs."
+        reading, writing = t5.architecture(origin).token_parameters
+        passes = 3 * pairs * config.parser.epochs * config.parser.folds + candidates * len(rows)
         flops += 2 * (reading * text_tokens + writing * source_tokens) * passes
     if llm:
         yield f"Generate {lists:,} lists of up to {config.generate.candidates} with {config.llm.model}."
-    if isinstance(llm, LocalLLM):
-        tokens = (config.generate.exemplars + 1) * (source_tokens + text_tokens + 6) + candidates * text_tokens
-        flops += 2 * LlamaConfig.of(llm.checkpoint).parameters * tokens * lists
+        prompt = (config.generate.exemplars + 1) * (source_tokens + text_tokens + 6)
+        flops += _token_flops(llm) * (prompt + candidates * text_tokens) * lists
+    if models.writer and models.interpreter:
+        editing, names, interpreter = config.programmer, writer_names(config), config.llms()["interpreter"]
+        yield f"Train {models.writer.name} as: {', '.join(names)}."
+        drafts = _sources(data.splits["train"]) * (candidates + 1 if editing.learns_from == "lists" else 1)
+        passes = min(drafts * editing.epochs, editing.max_passes or math.inf) * len(names)
+        reading, writing = t5.architecture(models.writer).token_parameters
+        flops += 6 * (reading * (source_tokens + text_tokens) + writing * 2 * text_tokens) * passes
+        calls, most = (_interpreter_calls(config, data, rounds) for rounds in (1, config.refine.rounds))
+        where = f" at {address_of(interpreter)}" if interpreter.is_api else ""
+        yield f"Edit with {interpreter.model}{where}: about {calls:,} requests, and at most {most:,}."
+        prompt = (config.interpreter.exemplars + 1) * (source_tokens + 3 * text_tokens + 16)
+        flops += _token_flops(models.interpreter) * prompt * calls
 
     settings, architecture = config.reranker, BertConfig.of(encoder)
     list_tokens = (candidates if settings.layout == "joint" else 1) * source_tokens + candidates * (text_tokens + 2)
-    training = len({row.source for row in data.splits["train"]}) * (1 + settings.neighbour_lists)
-    scored = len({row.source for split in ("dev", "test") for row in data.splits[split]})
+    training = _sources(data.splits["train"]) * (1 + settings.neighbour_lists + bool(models.writer))
+    scored = sum(_sources(some) for split, some in data.splits.items() if split != "train")
     whole_layers = min(max(settings.trainable_layers - 1, 0), architecture.layers - 1)
     # A step's update moves every weight, which costs about what 100 tokens do.
     step_tokens = 3 * (whole_layers * list_tokens + candidates) + 100 / settings.lists_per_step
@@ -61,7 +83,7 @@ def plan(
     flops += 2 * architecture.layer_parameters * layer_tokens
     yield f"Train {encoder.name} ({settings.layout}) for up to {settings.epochs} epochs, then evaluate."
 
-    seconds = flops / (_SHARE_OF_PEAK * matmul_flops(config.precision))
+    seconds = flops / (_SHARE_OF_PEAK * matmul_flops(config.precision) * jax.device_count())
     if seconds < _DAY:
         yield f"With an empty cache, this machine's part takes very roughly {1 + seconds // 60:.0f} min."
     else:
@@ -69,6 +91,22 @@ def plan(
             f"This machine would need about {seconds / _DAY:.0f} days. Use an accelerator, or the config's :small "
             "form, as in --config configs/cfq.py:small."
         )
+
+
+def _sources(rows: Sequence[Row]) -> int:
+    return len({row.source for row in rows})
+
+
+def _token_flops(llm: LLM) -> int:
+    return 2 * LlamaConfig.of(llm.checkpoint).parameters if isinstance(llm, LocalLLM) else 0
+
+
+def _interpreter_calls(config: Config, data: Data, rounds: int) -> int:
+    """If every row goes on for this many rounds."""
+    calls = {"prog_refine_zero_shot": rounds, "prog_refine_oracle": 1, "rewrite": 1, "self_refine": 2 * min(rounds, 5)}
+    a_test_row = 3 * rounds + sum(calls.get(name, 0) for name in config.evaluate.baselines)
+    train, dev, *tests = data.splits.values()
+    return len(train) + len(dev) * (1 + 2 * rounds) + sum(map(len, tests)) * a_test_row
 
 
 def spending(config: Config, data: Data, llm: LLM, pairs: Pairs, ledger: Ledger) -> Iterator[str]:

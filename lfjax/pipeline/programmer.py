@@ -27,9 +27,8 @@ def drafts_of(rows: Iterable[Row], *, every_candidate: bool = False) -> list[Dra
     references: dict[str, set[str]] = {}
     for row in rows:
         source = one_line(row.source)
-        texts.setdefault(source, {}).update(
-            dict.fromkeys(map(one_line, [row.first_draft, *row.texts * every_candidate]))
-        )
+        own = [row.first_draft, *row.texts * every_candidate]
+        texts.setdefault(source, {}).update(dict.fromkeys(map(one_line, own)))
         references.setdefault(source, set()).update(row.references)
     return [Draft(s, text, sorted(references[s])) for s in texts if references[s] for text in texts[s] if text]
 

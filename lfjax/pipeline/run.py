@@ -10,7 +10,7 @@ from lfjax.cache import cached_values
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.readers import read_rows, row_from_fields
-from lfjax.data.rows import Candidate, Row, without_blank_drafts
+from lfjax.data.rows import Candidate, Row, one_line, without_blank_drafts
 from lfjax.devices import keep_compiled_programs
 from lfjax.errors import UserError
 from lfjax.generate.candidates import generate, sources_without_candidates
@@ -51,8 +51,17 @@ class Run:
         self.count_cuts(rows := [row_from_fields({"source": source, "candidates": candidates}, "rank")])
         return sorted(self.with_scores(rows)[0].candidates, key=lambda candidate: -(candidate.score or 0))
 
-    def predict(self, rows: Iterable[str | Mapping[str, Any] | Row] | str) -> list[Row]:
-        """The rows in order, each with scored candidates and an output. A row with no candidates gets them."""
+    def predict(
+        self, rows: Iterable[str | Mapping[str, Any] | Row] | str, *, top: int = 1, min_confidence: float = 0.0
+    ) -> list[Row]:
+        """The rows in order, each with scored candidates and an output. A row with no candidates gets them.
+
+        A row comes back once for each of its `top` distinct wordings whose confidence is at least `min_confidence`.
+        """
+        if top < 1 or not 0 <= min_confidence <= 1:
+            raise UserError("top must be at least 1, and the least confidence from 0 to 1.")
+        if min_confidence and not self.confidence:
+            raise UserError(f"The run in {self._folder.path} has no confidences yet. Repeat its `train` command.")
         given = [rows] if isinstance(rows, str | Mapping | Row) else rows
         listed = [self._as_row(row, f"row {number}") for number, row in enumerate(given, 1)]
         listed = without_blank_drafts(listed) if self.config.programmer.model else listed
@@ -65,10 +74,12 @@ class Run:
         self.count_cuts(listed)
         scored = self.with_scores(listed)
         signals = self.signals(scored)
-        finished = self.with_confidence(self.edited(self.with_outputs(scored, signals)), signals)
+        edited = zip(self.edited(self.with_outputs(scored, signals)), signals, strict=True)
+        worded = [(wording, found) for row, found in edited for wording in self._wordings(row, found, top)]
+        finished = self.with_confidence([row for row, _ in worded], [found for _, found in worded])
         if self.ledger.totals()["requests"] > requests:
             log.info("Spent so far: %s.", self.ledger.summary())
-        return finished
+        return [row for row in finished if not min_confidence or dict(row)["confidence"] >= min_confidence]
 
     def with_scores(self, rows: Sequence[Row]) -> list[Row]:
         scores = self._score([(row.source, row.texts) for row in rows])
@@ -85,11 +96,11 @@ class Run:
         return [known and known | parser_signals(found) for known, found in zip(signals, scores, strict=True)]
 
     def with_outputs(self, rows: Sequence[Row], signals: Sequence[Signals]) -> list[Row]:
-        """Each row with its list's ranks, and with the first of them as its output."""
-        orders = [self.selection.order(found) if found else [] for found in signals]
-        ranked = [row.with_column("rank", [*map(o.index, range(len(o)))]) for row, o in zip(rows, orders, strict=True)]
-        outputs = ("".join(row.texts[index] for index in order[:1]) for row, order in zip(rows, orders, strict=True))
-        return [row.model_copy(update={"output": output}) for row, output in zip(ranked, outputs, strict=True)]
+        """Each row with its selected candidate as its output."""
+        return [
+            row.model_copy(update={"output": row.texts[self.selection.order(found)[0]] if found else ""})
+            for row, found in zip(rows, signals, strict=True)
+        ]
 
     def edited(self, rows: Sequence[Row]) -> list[Row]:
         """The rows with their outputs as `final` edits them, if it does."""
@@ -158,19 +169,24 @@ class Run:
 
     @functools.cached_property
     def refiner(self) -> "Refiner":
+        return self.refiner_under(self.config)
+
+    def refiner_under(self, config: Config, programmer: Path | None = None) -> "Refiner":
+        """The run's editing under other settings, and perhaps with another programmer."""
         from lfjax.pipeline.programmer import drafts_of, writer_names
         from lfjax.refine.interpreter import Interpreter
         from lfjax.refine.methods import Refiner
         from lfjax.refine.programmer import Writer
 
-        config, folder = self.config, self._folder
+        folder, ledger = self._folder, self.ledger if config is self.config else Ledger(config, self._folder.usage)
 
         def writer(name: str) -> Writer:
-            checkpoint = Checkpoint(f"the {name} T5", folder.writer(name), "programmer.model", local=True)
+            path = programmer if programmer and name == "programmer" else folder.writer(name)
+            checkpoint = Checkpoint(f"the {name} T5", path, "programmer.model", local=True)
             return Writer(checkpoint, config.programmer, config.precision, saved=self._as_stage)
 
         def interpreter() -> Interpreter:
-            llm = open_llm(config.llms()["interpreter"], config.precision, self.ledger, config.owner_of("interpreter"))
+            llm = open_llm(config.llms()["interpreter"], config.precision, ledger, config.owner_of("interpreter"))
             return Interpreter(llm, drafts_of(read_rows(folder.rewrites("train"))), config)
 
         writers = {name: writer(name) for name in writer_names(config) if folder.writer(name).exists()}
@@ -179,6 +195,15 @@ class Run:
     @functools.cached_property
     def _llm(self) -> LLM:
         return open_llm(self.config.llm, self.config.precision, self.ledger)
+
+    def _wordings(self, row: Row, signals: Signals, top: int) -> list[Row]:
+        """The row, and copies whose outputs are its next best candidates, unedited."""
+        others = [row.texts[index] for index in self.selection.order(signals)] if signals and top > 1 else []
+        distinct: dict[str, str] = {}
+        for text in [row.output or "", *filter(str.strip, others)]:
+            distinct.setdefault(one_line(text).casefold(), text)
+        unedited: dict[str, Any] = {"trace": []} if self.config.programmer.model else {}
+        return [row, *(row.model_copy(update={"output": text} | unedited) for text in [*distinct.values()][1:top])]
 
     def _score(self, lists: Sequence[TextList]) -> list[list[float]]:
         if self._as_stage:

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
+from lfjax.data.overview import first_look
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row, one_line, without_blank_drafts
 from lfjax.data.splits import Data, merge_references
@@ -28,7 +29,7 @@ from lfjax.pipeline.evaluate import reported_metrics, test_splits
 from lfjax.pipeline.fitting import fit_on_dev
 from lfjax.pipeline.folder import RunFolder, write_json, write_rows
 from lfjax.pipeline.parser import ParserTraining, parser_metric
-from lfjax.pipeline.plan import plan, spending
+from lfjax.pipeline.plan import Models, plan, spending
 from lfjax.pipeline.programmer import drafts_of, writer_names, writer_tuning
 from lfjax.pipeline.tuning import find_t5
 from lfjax.refine.actions import INSERT, Action, closest
@@ -48,7 +49,7 @@ class Stages:
     """Making one finds every model that the run will need, and loads none."""
 
     def __init__(self, config: Config, data: Data, folder: RunFolder) -> None:
-        edits = config.programmer.model
+        edits, self._given = config.programmer.model, data
         splits = {split: without_blank_drafts(rows) if edits else rows for split, rows in data.splits.items()}
         splits |= {} if config.data.dataset else {"train": merge_references(splits["train"])}
         self._config, self._folder, self._data = config, folder, (data := Data(splits, data.pairs))
@@ -76,7 +77,9 @@ class Stages:
             metric.token_parameters * len(self._data.rows if name in self._labellers else test)
             for name, metric in self._metrics.items()
         )
-        yield from plan(config, self._data, self._llm, self._encoder, self._parser, measured)
+        yield from first_look(self._given, make_layouts(self._encoder, config.reranker).count_cuts)
+        models = Models(self._encoder, self._writer, self._llm, self._interpreter, self._parser)
+        yield from plan(config, self._data, models, measured)
         if self._interpreter:
             # A fault in its template should show now, not after training.
             sample = [(Draft("s", "d"), [Action(INSERT, "w")])]
@@ -241,9 +244,8 @@ def has_test_rows_to_retry(config: Config, folder: RunFolder) -> bool:
 
 
 def is_fitted(config: Config, folder: RunFolder) -> bool:
-    return all(
-        map(Path.exists, [folder.selection, folder.confidence, *[folder.choice] * bool(config.programmer.model)])
-    )
+    edits = config.programmer.model
+    return folder.selection.exists() and folder.confidence.exists() and (folder.choice.exists() or not edits)
 
 
 def is_trained(config: Config, folder: RunFolder) -> bool:

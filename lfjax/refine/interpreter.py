@@ -33,12 +33,7 @@ class Interpreter:
         for draft in sorted(drafts):
             source, text = one_line(draft.source), one_line(closest(draft.text, draft.references))
             if actions := self._style.oracle(draft.text, text):
-                self._edits[source] = {
-                    "source": source,
-                    "draft": one_line(draft.text),
-                    "text": text,
-                    "actions": actions,
-                }
+                self._edits[source] = {"source": source, "draft": draft.text, "text": text, "actions": actions}
         self._pairs = Pairs([Row(source=source) for source in self._edits])
         self._pool = [action for edit in self._edits.values() for action in edit["actions"]] or [Action(INSERT, "the")]
 

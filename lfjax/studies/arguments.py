@@ -13,6 +13,13 @@ _SIZES = {
     "metavar": "N",
     "help": "list sizes (default: 4 8 16 32)",
 }
+_LLMS = {"nargs": "+", "metavar": "MODEL[@URL]", "help": "as llm.model and llm.base_url (default: the config's)"}
+_ROUNDS = {"type": int, "help": "how many (default: 5, or refine.rounds if that is lower)"}
+_METHOD = {
+    "default": "prog_refine_zero_shot",
+    "choices": ["prog_refine_zero_shot", "prog_refine", "gated"],
+    "help": "(default: prog_refine_zero_shot)",
+}
 _STUDIES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     "metrics": (
         "How well each metric and combination agrees with correct/incorrect labels (table 1).",
@@ -46,19 +53,35 @@ _STUDIES: dict[str, tuple[str, dict[str, dict[str, Any]]]] = {
     ),
     "llm-reranker": (
         "Each LLM as generator, under the reranker and under each LLM as reranker (table 5).",
-        {"llms": {"nargs": "+", "metavar": "MODEL[@URL]", "help": "as llm.model and llm.base_url (default: those)"}},
+        {"llms": _LLMS},
+    ),
+    "paper2": ("Every editing method on each config's test sets (the editing paper's tables 1 and 4).", {}),
+    "rounds": (
+        "The scores after each round of editing (its table 2).",
+        {"rounds": _ROUNDS, "method": _METHOD},
+    ),
+    "actions": ("A programmer for each kind and order of action (its table 3).", {"rounds": _ROUNDS}),
+    "corruption": (
+        "How far to corrupt the actions of the interpreter's exemplars (its table 5).",
+        {"rates": {"type": float, "nargs": "+", "default": [0, 0.2, 0.5, 1], "help": "(default: 0 0.2 0.5 1)"}},
+    ),
+    "interpreters": ("Each LLM as the interpreter (its table 9).", {"llms": _LLMS, "method": _METHOD}),
+    "domain-gap": (
+        "Unigram KL divergence and MAUVE between the splits' references (its tables 6 and 7).",
+        {"model": {"default": "FacebookAI/roberta-base", "help": "the encoder that gives MAUVE its features"}},
     ),
 }
-_PAPER_SPLITS = ["jobs", "geoquery_standard", "geoquery", "cfq"]
+SEVERAL_CONFIGS = {"paper1": ["jobs", "geoquery_standard", "geoquery", "cfq"], "paper2": ["kashmiri", "amr"]}
+"""The studies that take several configs, and their papers' own."""
 
 
 def add_studies(parser: argparse.ArgumentParser) -> None:
     studies = parser.add_subparsers(required=True, metavar="NAME", dest="study")
     for name, (summary, options) in _STUDIES.items():
         study = studies.add_parser(name, help=summary, description=summary, epilog="--config.* overrides also apply.")
-        several = "; repeat it for each split (default: the paper's four)" if name == "paper1" else ""
+        several = "; repeat it for each task (default: the paper's)" if name in SEVERAL_CONFIGS else ""
         study.add_argument("--config", action="append", help=f"a file or a shipped name, then perhaps :small{several}")
         study.add_argument("--workdir", type=Path, help="the study's folder (default: under runs/)")
         for option, settings in options.items():
             study.add_argument(f"--{option}", **settings)
-        study.set_defaults(options=list(options), default_configs=_PAPER_SPLITS if several else [None])
+        study.set_defaults(options=list(options), default_configs=SEVERAL_CONFIGS.get(name, [None]))

@@ -8,14 +8,14 @@ from lfjax.data.splits import load_data
 from lfjax.errors import UserError
 from lfjax.pipeline.table import figure
 from lfjax.studies import plots
-from lfjax.studies.study import Report, Study, metrics_of, require_generation
+from lfjax.studies.study import Report, Study, metrics_of, named_llms, require_generation
 
 _OWN_JUDGE = {"judge.enabled": True, "judge.model": None, "judge.base_url": None}
 
 
 def run(study: Study, llms: Sequence[str] | None) -> Report:
     config = study.config
-    named = dict(map(_parse, llms)) if llms else {config.llm.model: (config.llm.model, config.llm.base_url)}
+    named = named_llms(llms, config.llm)
     runs = {name: f"generator-{content_key(llm)[:8]}" for name, llm in named.items()}
     alone = {
         name: config.override({"llm.model": model, "llm.base_url": address} | _OWN_JUDGE)
@@ -52,8 +52,3 @@ def run(study: Study, llms: Sequence[str] | None) -> Report:
         [{"generator": generator, "picked_by": by} | found for (generator, by), found in figures.items()],
         plots.dots({m: {"\n".join(names): found[m] for names, found in figures.items()} for m in metrics}),
     )
-
-
-def _parse(spec: str) -> tuple[str, tuple[str, str | None]]:
-    model, at, address = spec.partition("@http")
-    return spec, (model, f"http{address}" if at else None)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from lfjax.config import Config
+from lfjax.config import Config, LLMConfig
 from lfjax.data.splits import Data, load_data
 from lfjax.errors import UserError
 from lfjax.pipeline.evaluate import Assessment, evaluate_run
@@ -71,6 +71,13 @@ def metrics_of(results: dict[str, Any]) -> list[str]:
 def models_note(results: dict[str, Any]) -> str:
     models = "; ".join(f"{part} {name}" for part, name in results["models"].items())
     return "\n".join([f"Models: {models}.", *(f"{name}: {line}" for name, line in results["signatures"].items())])
+
+
+def named_llms(specs: Sequence[str] | None, default: LLMConfig) -> dict[str, tuple[str, str | None]]:
+    """The model and address of each MODEL[@URL]."""
+    parts = {spec: spec.partition("@http") for spec in specs or ()}
+    named = {spec: (model, f"http{address}" if at else None) for spec, (model, at, address) in parts.items()}
+    return named or {default.model: (default.model, default.base_url)}
 
 
 def with_list_size(config: Config, size: int) -> Config:
