@@ -9,13 +9,14 @@ from lfjax.errors import UserError
 
 if TYPE_CHECKING:
     from lfjax.pipeline.evaluate import evaluate
+    from lfjax.pipeline.export import export
     from lfjax.pipeline.run import Run, load
     from lfjax.pipeline.train import train
 
-__all__ = ["Config", "Run", "UserError", "evaluate", "load", "load_config", "train"]
+__all__ = ["Config", "Run", "UserError", "evaluate", "export", "load", "load_config", "train"]
 
 # These bring in JAX, which `lfjax --help` should not wait for.
-_PIPELINE_MODULES = {"train": "train", "evaluate": "evaluate", "load": "run", "Run": "run"}
+_PIPELINE_MODULES = {"train": "train", "evaluate": "evaluate", "export": "export", "load": "run", "Run": "run"}
 
 
 def __getattr__(name: str) -> Any:

@@ -12,6 +12,7 @@ from typing import TypeVar
 import filelock
 import platformdirs
 
+from lfjax import hosts
 from lfjax.progress import progress_bar
 
 T = TypeVar("T")
@@ -37,36 +38,48 @@ class Store:
     """Bytes by key in one SQLite file, safe under a kill and for several processes at once."""
 
     def __init__(self, name: str, max_bytes: int | None = None) -> None:
+        """Each of several hosts writes a file of its own. Without a cap, it reads the others' files too."""
         cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
-        self._max_bytes = max_bytes
-        self._opened = time.time()
-        self._db = sqlite3.connect(cache_folder() / f"{name}.sqlite", timeout=600, check_same_thread=False)
+        self._max_bytes, self._opened, host = max_bytes, time.time(), hosts.joined_as()
+        path = cache_folder() / (f"{name}.sqlite" if host is None else f"{name}.host{host}.sqlite")
+        self._db = sqlite3.connect(path, timeout=600, check_same_thread=False)
         # Two processes that set a journal mode at once fail without waiting.
         with filelock.FileLock(cache_folder() / ".lock"):
-            # A log lets hundreds of replies a second each have a commit; large values would be written twice.
-            if max_bytes is None:
+            # A log lets hundreds of replies a second each have a commit. But large values would be written twice,
+            # and its shared memory is not safe on a network disk.
+            if max_bytes is None and host is None:
                 self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             # Use is recorded in a table of its own, so that a read does not rewrite a large value.
             self._db.executescript("""
                 CREATE TABLE IF NOT EXISTS entries (key TEXT PRIMARY KEY, value BLOB);
                 CREATE TABLE IF NOT EXISTS usage (key TEXT PRIMARY KEY, size INTEGER, used REAL);
             """)
+            others = sorted(set(cache_folder().glob(f"{name}*.sqlite")) - {path}) if max_bytes is None else []
+            # An empty one is another host's that has no tables yet.
+            readers = (sqlite3.connect(o, timeout=600, check_same_thread=False) for o in others if o.stat().st_size)
+            self._files = [self._db, *readers]
+        self._size, self._full = self._total_size(), False
 
     def get(self, key: str) -> bytes | None:
-        found = self._db.execute("SELECT value FROM entries WHERE key = ?", (key,)).fetchall()
-        return found[0][0] if found else None
+        query = "SELECT value FROM entries WHERE key = ?"
+        return next((value for file in self._files for (value,) in file.execute(query, (key,)).fetchall()), None)
 
     def under(self, prefix: str) -> dict[str, bytes]:
         """The entries whose keys start with `prefix`, by the rest of their keys."""
-        found = self._db.execute("SELECT key, value FROM entries WHERE key BETWEEN ? AND ?", (prefix, prefix + "\x7f"))
-        return {key.removeprefix(prefix): value for key, value in found}
+        query, span = "SELECT key, value FROM entries WHERE key BETWEEN ? AND ?", (prefix, prefix + "\x7f")
+        return {
+            key.removeprefix(prefix): value for file in self._files[::-1] for key, value in file.execute(query, span)
+        }
 
     def put(self, entries: dict[str, bytes]) -> None:
         """Store the entries in one transaction; under a cap, only if room can be made. A key's first value stands."""
         with self._db:
             if self._max_bytes is not None:
-                if not self._make_room(self._max_bytes - sum(map(len, entries.values()))):
+                size = sum(map(len, entries.values()))
+                # Summing at every write would take quadratic time, so other processes' writes are noticed late.
+                if self._size + size > self._max_bytes and not self._make_room(self._max_bytes - size):
                     return
+                self._size += size
                 usage = [(key, len(value), time.time()) for key, value in entries.items()]
                 self._db.executemany("REPLACE INTO usage VALUES (?, ?, ?)", usage)
             self._db.executemany("INSERT OR IGNORE INTO entries VALUES (?, ?)", entries.items())
@@ -77,7 +90,9 @@ class Store:
             self._db.executemany("UPDATE usage SET used = ? WHERE key = ?", [(time.time(), key) for key in keys])
 
     def _make_room(self, allowed: int) -> bool:
-        excess = self._db.execute("SELECT TOTAL(size) FROM usage").fetchone()[0] - allowed
+        if self._full:
+            return False
+        excess = self._total_size() - allowed
         if excess > 0:
             # Entries in use stay: evicting them would make every read of every epoch a miss.
             idle = self._db.execute("SELECT key, size FROM usage WHERE used < ? ORDER BY used", (self._opened,))
@@ -86,7 +101,11 @@ class Store:
                 self._db.execute("DELETE FROM usage WHERE key = ?", (key,))
                 if (excess := excess - size) <= 0:
                     break
-        return excess <= 0
+        self._size, self._full = allowed + excess, excess > 0
+        return not self._full
+
+    def _total_size(self) -> float:
+        return self._db.execute("SELECT TOTAL(size) FROM usage").fetchone()[0]
 
 
 def cached_values(
@@ -96,16 +115,19 @@ def cached_values(
     store = Store("scores")
     keys = [content_key(identity, item) for item in items]
     by_key = dict(zip(keys, items, strict=True))
-    values = {key: value for key in by_key if (value := store.get(key)) is not None}
-    missing = [key for key in by_key if key not in values]
-    size = first
-    with progress_bar(description, len(missing), "rows") as bar:
-        while missing:
-            chunk, missing, started = missing[:size], missing[size:], time.monotonic()
-            scores = compute([by_key[key] for key in chunk])
-            fresh = {key: json.dumps(found).encode() for key, found in zip(chunk, scores, strict=True)}
-            store.put(fresh)
-            values |= fresh
-            bar.update(len(chunk))
-            size = max(1, round(size * min(4, _SECONDS_A_CHUNK / max(time.monotonic() - started, 1e-3))))
-    return [json.loads(values[key]) for key in keys]
+
+    def fetch(own: list[str]) -> dict[str, V]:
+        values = {key: value for key in own if (value := store.get(key)) is not None}
+        missing, size = [key for key in own if key not in values], first
+        with progress_bar(description, len(missing), "rows") as bar:
+            while missing:
+                chunk, missing, started = missing[:size], missing[size:], time.monotonic()
+                computed = compute([by_key[key] for key in chunk])
+                fresh = {key: json.dumps(found).encode() for key, found in zip(chunk, computed, strict=True)}
+                store.put(fresh)
+                values |= fresh
+                bar.update(len(chunk))
+                size = max(first // 16, round(size * min(4, _SECONDS_A_CHUNK / max(time.monotonic() - started, 1e-3))))
+        return {key: json.loads(value) for key, value in values.items()}
+
+    return list(map(hosts.share(list(by_key), fetch).__getitem__, keys))

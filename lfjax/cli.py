@@ -1,27 +1,35 @@
 """The command line. Heavy modules are imported by the command that needs them."""
 
 import argparse
+import functools
 import importlib
 import itertools
+import json
 import logging
+import math
 import os
 import sqlite3
 import sys
+import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from lfjax import hosts
+from lfjax.cache import cache_folder
 from lfjax.config import METRICS, Config, check_metrics
 from lfjax.config_files import default_workdir, load_config, parse_overrides, print_fields, split_commas
-from lfjax.errors import UserError
+from lfjax.errors import Terminated, UserError
 from lfjax.studies.arguments import SEVERAL_CONFIGS, add_studies
 
 if TYPE_CHECKING:
     from lfjax.data.rows import Row
+    from lfjax.data.writers import Writer
 
 log = logging.getLogger("lfjax")
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 16, 512
+_SECONDS_TO_CHECK = 2
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -34,11 +42,22 @@ def main(argv: Sequence[str] | None = None) -> int:
     log.handlers, log.propagate = [handler], False
     log.setLevel(logging.INFO)
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+    status = _run(arguments, overrides)
+    if status and hosts.joined_as() is not None:
+        os._exit(status)  # a normal exit would wait for hosts that are waiting for this one
+    return status
+
+
+def _run(arguments: argparse.Namespace, overrides: list[str]) -> int:
     try:
         if arguments.help:
             arguments.parser.print_help()
             print_fields(load_config(arguments.config) if arguments.config else Config())
-        arguments.run(arguments, parse_overrides(overrides))
+        changes = parse_overrides(overrides)
+        if "coordinator" in arguments:
+            hosts.join(arguments.hosts, arguments.host, arguments.coordinator)
+            log.setLevel(logging.WARNING if hosts.joined_as() else logging.INFO)
+        arguments.run(arguments, changes)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python fails again as it exits
         return 141
@@ -46,11 +65,19 @@ def main(argv: Sequence[str] | None = None) -> int:
         log.error("error: %s", error)
         return 2
     except sqlite3.DatabaseError as error:
-        log.error("error: the cache cannot be used (%s). Free some space, or set LFJAX_CACHE to another folder.", error)
+        log.error(
+            "error: the cache in %s cannot be used (%s). If the disk is full, free some space; if a file there is "
+            "damaged, move it away; or set LFJAX_CACHE to another folder.",
+            cache_folder(),
+            error,
+        )
         return 2
     except KeyboardInterrupt:
         log.error("Stopped. The same command resumes.")
         return 130
+    except Terminated:
+        log.error("Terminated, with a checkpoint. The same command resumes.")
+        return 143
     return 0
 
 
@@ -72,14 +99,38 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("-h", "--help", action="store_true", help="show this, and every config field")
         command.add_argument("--config", help="a Python file with get_config(), or a shipped name; then perhaps :small")
         command.add_argument("--workdir", type=Path, help="the run's folder (default: runs/ and the config's name)")
+        command.add_argument(
+            "--hosts", metavar="N", help="how many; auto for a TPU pod (default: as Slurm or MPI says)"
+        )
+        command.add_argument("--host", type=int, metavar="I", help="this host's number, from 0")
+        command.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where host 0 listens")
     predict, score = add("predict", _predict, False), add("score", _score, False)
     predict.add_argument("workdir", metavar="RUN", help="a run's folder")
     predict.epilog = "Overrides such as --config.llm.model=NAME and --config.data.source_column=NAME also apply."
     score.add_argument("--metrics", default="chrf", help=f"separated by commas: {', '.join(METRICS)} (default: chrf)")
     score.add_argument("--workdir", metavar="RUN", help="the run whose parser the parser metric uses")
     for command in predict, score:
-        command.add_argument("file", metavar="FILE", help="rows as JSONL or CSV; - is JSONL on standard input")
-        command.add_argument("--output", type=Path, help="the JSONL file to write (default: standard output)")
+        command.add_argument("file", metavar="FILE", help="rows, in any format; - is JSONL on standard input")
+    predict.add_argument(
+        "--output", type=Path, help="a .jsonl, .csv, .tsv or .txt file (default: JSONL on standard output)"
+    )
+    predict.add_argument(
+        "--min-confidence", type=float, default=0.0, metavar="P", help="leave out the outputs below this"
+    )
+    predict.add_argument(
+        "--top", type=int, default=1, metavar="K", help="a row for each of the K best distinct wordings"
+    )
+    score.add_argument("--output", type=Path, help="the JSONL file to write (default: standard output)")
+    export, bench = add("export", _export, False), add("bench", _bench, False)
+    export.add_argument("workdir", metavar="RUN", help="a run's folder")
+    export.add_argument("folder", metavar="FOLDER", help="where to write reranker/ and programmer/")
+    bench.add_argument("--json", action="store_true", help="print JSON in place of the table")
+    bench.add_argument("--jobs", type=split_commas, default=(), help="separated by commas (default: all)")
+    bench.add_argument(
+        "--size", choices=["tiny", "small", "base"], help="of the T5 (default: small on a CPU, else base)"
+    )
+    bench.add_argument("--trace", type=Path, metavar="FOLDER", help="write a profiler trace of each job there")
+    bench.epilog = "--config.precision also applies. With --size tiny, every model is a toy."
     add_studies(add("study", _study, False))
     return parser
 
@@ -106,7 +157,7 @@ def _train(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
         print(dry_run(config, workdir))
         return
     print_results(train(config, workdir))
-    log.info("The run is in %s.", workdir)
+    log.info("The run is in %s. Open %s to read its outputs.", workdir, workdir / "report.html")
 
 
 def _evaluate(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
@@ -122,14 +173,20 @@ def _evaluate(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
 
 def _predict(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Write an output for each row: generate candidates where there are none, choose one, and perhaps edit it."""
+    from lfjax.data.writers import writer_for
+
+    writer = writer_for(arguments.output or Path())
     from lfjax.pipeline.run import load
 
     run = load(arguments.workdir, overrides)
-    _stream(arguments, run.config, lambda row: None, run.predict)
+    predict = functools.partial(run.predict, top=arguments.top, min_confidence=arguments.min_confidence)
+    predict([])  # a mistake in those two shows at once
+    _stream(arguments, run.config, lambda row: None, predict, writer)
 
 
 def _score(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     """Measure each candidate against its row's references."""
+    from lfjax.data.writers import json_lines
     from lfjax.metrics.scores import measure, open_metrics, with_metrics
 
     config, names = Config().override(overrides), split_commas(arguments.metrics)
@@ -149,9 +206,28 @@ def _score(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
                 "--config.data.reference_column and --config.data.candidate_columns."
             )
 
-    _stream(arguments, config, check, lambda rows: with_metrics(rows, measure(rows, metrics)))
+    _stream(arguments, config, check, lambda rows: with_metrics(rows, measure(rows, metrics)), json_lines)
     for name, metric in metrics.items():
         log.info("%s: %s", name, metric.signature)
+
+
+def _export(arguments: argparse.Namespace, _: dict[str, Any]) -> None:
+    """Write a run's reranker and programmer as Hugging Face folders."""
+    from lfjax.pipeline.export import export
+
+    log.info("Wrote %s.", " and ".join(map(str, export(arguments.workdir, arguments.folder))))
+
+
+def _bench(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
+    """Measure throughput on the devices at hand, with random weights in real shapes. It downloads nothing."""
+    from lfjax.bench.run import bench, bench_table
+    from lfjax.pipeline.table import print_table
+
+    report = bench(arguments.jobs, arguments.size, Config().override(overrides).precision, arguments.trace)
+    if arguments.json:
+        print(json.dumps(report, indent=2))
+    else:
+        print_table(*bench_table(report), sys.stdout)
 
 
 def _study(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
@@ -178,10 +254,11 @@ def _stream(
     config: Config,
     check: Callable[["Row"], None],
     process: Callable[[list["Row"]], list["Row"]],
+    writer: "Writer",
 ) -> None:
     """Pass a file's rows through `process`, a few at first and never all at once."""
     from lfjax.data.readers import read_rows
-    from lfjax.pipeline.folder import write_rows
+    from lfjax.pipeline.folder import write_text
 
     def checked() -> Iterator["Row"]:
         for row in read_rows(arguments.file, config.data):
@@ -194,11 +271,13 @@ def _stream(
             yield process(chunk)
             size = min(4 * size, _LARGEST_CHUNK)
 
-    if Path(arguments.file).is_file():  # a mistake on the last line shows before any model loads
-        sum(1 for _ in checked())
+    if Path(arguments.file).is_file() or Path(arguments.file).is_dir():
+        # A mistake on the last line shows before any model loads, unless looking would hold up the first output.
+        deadline = math.inf if arguments.output else time.monotonic() + _SECONDS_TO_CHECK
+        all(time.monotonic() < deadline for _ in checked())
     if arguments.output:
-        write_rows(arguments.output, itertools.chain.from_iterable(chunks()))
+        write_text(arguments.output, writer(itertools.chain.from_iterable(chunks())))
         return
     for chunk in chunks():
-        sys.stdout.buffer.writelines(f"{row.to_json()}\n".encode() for row in chunk)
+        sys.stdout.buffer.writelines(line.encode() for line in writer(chunk))
         sys.stdout.buffer.flush()

@@ -236,10 +236,10 @@ class RerankerConfig:
     """The dropout rate in the parts that train."""
     neighbour_lists: int = _bounded(2, 0, 100)
     """Extra lists for each training source, which set its reference against those of similar sources."""
-    memory_gb: float = _bounded(4.0, 0)
-    """Frozen features up to this size stay on the devices."""
+    memory_gb: float | None = _bounded(None, 0)
+    """Frozen features up to this size stay on each device (default: 70% of an accelerator's room, 1 GB on a CPU)."""
     cache_gb: float = _bounded(20.0, 0)
-    """The cap on frozen features in the disk cache."""
+    """The cap on each host's frozen features in the disk cache."""
 
 
 @dataclass(frozen=True)
@@ -260,6 +260,10 @@ class Seq2SeqConfig:
     """The dropout rate."""
     max_tokens: int = _bounded(512, 8, 8192)
     """The most tokens in an input, and in an output."""
+    pairs_at_once: int | None = _bounded(None, 1)
+    """To save memory: a device takes its share of a step this many pairs at a time, and sums the gradients."""
+    recompute: bool = False
+    """To save memory: compute each layer again for the backward pass."""
 
 
 @dataclass(frozen=True)

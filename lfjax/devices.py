@@ -1,5 +1,8 @@
 """The devices at hand: the one pmap, precision, and compiled programs kept between runs."""
 
+import functools
+import resource
+import sys
 import timeit
 from collections.abc import Callable
 from typing import Any
@@ -7,16 +10,33 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Array, Int, Shaped
 
+from lfjax import hosts
 from lfjax.cache import cache_folder
 from lfjax.config import Precision
 
 _AXIS = "devices"
+_limit: int | None = None
 
 
 def on_accelerator() -> bool:
     return jax.default_backend() != "cpu"
+
+
+def local_devices() -> list[Any]:
+    return jax.local_devices()[:_limit]
+
+
+def use_at_most(count: int | None) -> None:
+    """Leave this host's other devices idle, to measure scaling."""
+    global _limit
+    _limit = count
+
+
+def device_count() -> int:
+    """Over all the hosts that are working together."""
+    return hosts.count() * len(local_devices())
 
 
 def compute_dtype(precision: Precision) -> np.dtype:
@@ -25,11 +45,37 @@ def compute_dtype(precision: Precision) -> np.dtype:
     return jnp.dtype(precision)
 
 
+def in_full(x: Array) -> str | None:
+    """The precision of a product with `x`. By default an accelerator would round float32 to fewer bits."""
+    return "float32" if x.dtype == jnp.float32 else None
+
+
+@functools.cache
 def matmul_flops(precision: Precision) -> float:
     """What one device reaches on a large product, in operations a second."""
-    size = 8192 if on_accelerator() else 1536
-    matrix = jnp.ones((size, size), compute_dtype(precision))
-    return 2 * size**3 / min(timeit.repeat(lambda: (matrix @ matrix).block_until_ready(), number=1, repeat=5))
+    size, products = (8192, 8) if on_accelerator() else (1536, 1)
+    # Random, because a GPU draws less power on equal numbers and then runs faster.
+    matrix = jax.random.normal(jax.random.key(0), (size, size), compute_dtype(precision))
+    wide = None if on_accelerator() else jnp.float32
+
+    def multiply() -> None:
+        settings: dict[str, Any] = {"precision": in_full(matrix), "preferred_element_type": wide}
+        jax.block_until_ready([jnp.matmul(matrix, matrix, **settings) for _ in range(products)])
+
+    return 2 * size**3 * products / min(timeit.repeat(multiply, number=1, repeat=5))
+
+
+def free_bytes() -> int | None:
+    """On one accelerator."""
+    stats = local_devices()[0].memory_stats() if on_accelerator() else None
+    return stats["bytes_limit"] - stats["bytes_in_use"] if stats and stats.get("bytes_limit") else None
+
+
+def peak_bytes() -> int:
+    """The most memory that an accelerator has held, or else this process."""
+    if on_accelerator():
+        return max((device.memory_stats() or {}).get("peak_bytes_in_use", 0) for device in local_devices())
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def keep_compiled_programs() -> None:
@@ -37,7 +83,7 @@ def keep_compiled_programs() -> None:
     if jax.config.values["jax_compilation_cache_dir"] is None:
         cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         jax.config.update("jax_compilation_cache_dir", str(cache_folder() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.05)
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.02)
 
 
 def parallel(
@@ -50,9 +96,15 @@ def parallel(
     """Run `function` on every local device.
 
     An argument whose axis is 0 is split by its leading axis; one whose axis is None is seen whole.
-    A `reduced` function must give the same result on every device, and one copy comes back.
+    A `reduced` function spans all hosts. It must give the same result on every device, and one copy comes back.
     """
-    return jax.pmap(function, _AXIS, in_axes=in_axes, out_axes=None if reduced else 0, donate_argnums=donate)
+
+    @functools.cache
+    def on(devices: tuple[Any, ...] | None) -> Callable[..., Any]:
+        out_axes = None if reduced else 0
+        return jax.pmap(function, _AXIS, in_axes=in_axes, out_axes=out_axes, donate_argnums=donate, devices=devices)
+
+    return lambda *arguments: on(None if reduced and hosts.count() > 1 else tuple(local_devices()))(*arguments)
 
 
 def sum_over_devices(tree: Any) -> Any:
@@ -62,12 +114,27 @@ def sum_over_devices(tree: Any) -> Any:
 
 def replicate(tree: Any) -> Any:
     """Put a copy on every local device now, so that `parallel` need not at each call."""
-    mesh = jax.sharding.Mesh(np.array(jax.local_devices()), (_AXIS,))
-    return jax.device_put(tree, jax.NamedSharding(mesh, jax.P()))
+    return jax.device_put(tree, _sharding())
 
 
-def split_over_devices(indices: Int[np.ndarray, "*leading batch"]) -> Int[np.ndarray, "devices *leading share"]:
-    """Deal a batch of indices to the local devices, filling up with -1."""
-    devices = jax.local_device_count()
-    padding = [(0, 0)] * (indices.ndim - 1) + [(0, -indices.shape[-1] % devices)]
-    return np.stack(np.split(np.pad(indices, padding, constant_values=-1), devices, axis=-1))
+def distribute(array: Shaped[np.ndarray, "devices ..."]) -> Shaped[Array, "devices ..."]:
+    return jax.device_put(array, _sharding(_AXIS))
+
+
+def distributed_zeros(shape: tuple[int, ...], dtype: np.dtype) -> Shaped[Array, "devices ..."]:
+    return jnp.zeros((len(local_devices()), *shape), dtype, device=_sharding(_AXIS))
+
+
+def split_over_devices(indices: Int[np.ndarray, "*leading batch"]) -> Int[np.ndarray, "all_devices *leading share"]:
+    """Deal a batch of indices to the devices of all hosts, filling up with -1."""
+    padding = [(0, 0)] * (indices.ndim - 1) + [(0, -indices.shape[-1] % device_count())]
+    return np.stack(np.split(np.pad(indices, padding, constant_values=-1), device_count(), axis=-1))
+
+
+def own_share(array: Shaped[np.ndarray, "all_devices ..."]) -> Shaped[np.ndarray, "devices ..."]:
+    """This host's part of what was dealt."""
+    return np.split(array, hosts.count())[hosts.index()]
+
+
+def _sharding(*axes: str) -> jax.NamedSharding:
+    return jax.NamedSharding(jax.sharding.Mesh(np.array(local_devices()), (_AXIS,)), jax.P(*axes))

@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The exceptions that end a command without a traceback."""
 
 import difflib
 from collections.abc import Iterable
@@ -6,6 +6,13 @@ from collections.abc import Iterable
 
 class UserError(Exception):
     """Something the user can put right. The message names the place and the remedy."""
+
+
+class Terminated(SystemExit):
+    """A SIGTERM came, and a checkpoint has been saved."""
+
+    def __init__(self) -> None:
+        super().__init__(143)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:

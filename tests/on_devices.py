@@ -16,15 +16,17 @@ import tiny
 from lfjax.cli import main
 from lfjax.devices import replicate, split_over_devices
 from lfjax.training import checkpoints, loop
+from lfjax.training.steps import make_steps
 
 
 def raw_gradient():
     """One plain gradient step on the mean of w * x over x = 1, 2, 6. Adam would hide a wrong scale."""
     optimizer = optax.sgd(1.0)
-    steps = loop.make_steps(lambda w, _, x, index, key: ((w * x).sum(where=index >= 0), (index >= 0).sum()), optimizer)
-    indices = split_over_devices(np.array([[0, 1, 2]], np.int32))
+    steps = make_steps(lambda w, _, x, index, key: ((w * x).sum(where=index >= 0), (index >= 0).sum()), optimizer)
+    indices = split_over_devices(np.array([[[0, 1, 2]]], np.int32))
     state = replicate((jnp.zeros(()), optimizer.init(jnp.zeros(()))))
-    (weight, _), *_ = steps(state, jax.random.key(0), 1, indices, 0, np.array([1, 2, 6, 99], np.float32)[indices])
+    no, values = np.zeros(len(indices), bool), np.array([1, 2, 6, 99], np.float32)[indices]
+    (weight, _), *_ = steps(state, np.zeros(2, np.int32), no, 1, indices, None, values)
     return -float(weight)
 
 

@@ -24,6 +24,7 @@ from lfjax.rerank.model import load_reranker, save_reranker
 from lfjax.rerank.scoring import Scorer
 from lfjax.rerank.train import _lay_out, train_reranker
 from lfjax.rerank.training_lists import merge_repeats, neighbour_lists
+from lfjax.training.steps import home_devices
 from tiny import labelled_rows
 
 QUICK = RerankerConfig(epochs=3, head_epochs=1, lists_per_step=4, learning_rate=3e-3)
@@ -97,14 +98,17 @@ def test_training_sees_the_scores_that_scoring_gives(headed, layout, layers):
     rows, config = labelled_rows(5), RerankerConfig(layout=layout)
     rows[2] = rows[2].with_candidates(rows[2].candidates[:2])
     model = load_reranker(headed)
-    groups, lists = _lay_out(rows, headed, config)
+    groups, catalogue = _lay_out(rows, home_devices(5, 4), headed, config)
     inputs = [group.tokens for group in groups]
     if layers < 4:
         frozen = PackedEncoder(model.embeddings, list(model.layers)[:-layers], np.dtype("float32"))
         inputs = [states for _, states in sorted(item for batch in frozen.outputs(groups) for item in batch.items())]
-    found = Lists(Resident.of(inputs), lists, tight=layers > 1).scores(model.upper(layers))
+    homes, upper, found = catalogue.homes(), model.upper(layers), {}
+    features = Resident(homes.fill(enumerate(inputs), inputs[0].shape[1], inputs[0].dtype), homes)
+    for candidates, vectors in Lists(features, catalogue, range(5), upper, 4).pooled(upper):
+        found |= zip(candidates, model.head(vectors, 0, None), strict=True)
     expected = Scorer(headed, config, "float32")([(row.source, row.texts) for row in rows])
-    np.testing.assert_allclose(np.concatenate(found), np.concatenate(expected), atol=1e-5)
+    np.testing.assert_allclose([found[n] for n in range(18)], np.concatenate(expected), atol=1e-5)
 
 
 def test_the_source_is_cut_before_the_candidate_and_cuts_are_counted(encoder):

@@ -60,6 +60,11 @@ class Lanes(abc.ABC):
         """Feed tokens, placed as `Placement` says, and give the logits of their successors."""
 
 
+def on_default_device(model: Any) -> Any:
+    """Each device decodes with lanes and weights of its own."""
+    return jax.device_put(model, jax.config.values["jax_default_device"])
+
+
 def lane_count(prompts: int, seats: int, lane_bytes: int, cpu_tokens: int) -> int:
     """Enough lanes to keep the products large, within a budget for the cache."""
     tokens_a_step, budget = (1024, 8e9) if on_accelerator() else (cpu_tokens, 2e9)

@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
 from lfjax.batching import round_up
-from lfjax.decoding.lanes import Lanes, Root, lane_count
+from lfjax.decoding.lanes import Lanes, Root, lane_count, on_default_device
 from lfjax.models.key_values import KeyValues, Placement
-from lfjax.models.layers import RMSNorm
+from lfjax.models.layers import RMSNorm, wide_product
 from lfjax.models.llama import Llama
 from lfjax.models.pairs import common_length
 
@@ -24,7 +23,8 @@ class LlamaLanes(Lanes):
     column_step = 64
 
     def __init__(self, model: Llama, prompts: Sequence[Sequence[int]], seats: int) -> None:
-        self._model, self._embedding = model, model.embedding.get_value()
+        self._model = model = on_default_device(model)
+        self._embedding = model.embedding.get_value()
         config, dtype = model.config, self._embedding.dtype
         column_bytes = 2 * config.layers * config.kv_heads * config.head_width * dtype.itemsize
         # At most 32 lanes on a CPU: each holds a whole prompt, and every step reads them all.
@@ -106,4 +106,4 @@ def _put_lane(caches: list[KeyValues], single: list[KeyValues], lane: int) -> li
 def _logits(
     norm: RMSNorm, weight: Float[Array, "vocabulary width"], hidden: Float[Array, "width tokens"]
 ) -> Float[Array, "vocabulary tokens"]:
-    return jnp.matmul(weight, norm(hidden), preferred_element_type=jnp.float32)
+    return wide_product(weight, norm(hidden))

@@ -15,7 +15,9 @@ from lfjax.batching import bucket, round_up
 from lfjax.decoding.lanes import Lanes
 from lfjax.decoding.searches import Beams, Draw, Fed, Job, Sampling, Search
 from lfjax.decoding.successors import likeliest, sample
-from lfjax.devices import on_accelerator
+from lfjax.devices import local_devices, on_accelerator
+
+_FEWEST_JOBS_A_DEVICE = 16
 
 
 class _Node(NamedTuple):
@@ -30,6 +32,32 @@ def decode(lanes: Lanes, jobs: Sequence[Job], temperature: float | None) -> Iter
 
     With no temperature it is a beam search as wide as the seats, whose draws come best first. One seat is greedy.
     """
+    return filter(None, _steps(lanes, jobs, temperature))
+
+
+def decode_on_devices(
+    open_lanes: Callable[[list[Sequence[int]]], Lanes], jobs: Sequence[Job], temperature: float | None
+) -> Iterator[tuple[int, list[Draw]]]:
+    """`decode`, with the jobs dealt to the local devices. While one runs its step, the next one's is prepared."""
+    devices = local_devices()[: -(-len(jobs) // _FEWEST_JOBS_A_DEVICE)]
+    running = {}
+    for number, device in enumerate(devices):
+        with jax.default_device(device):
+            own = jobs[number :: len(devices)]
+            running[number] = _steps(open_lanes([job.prompt for job in own]), own, temperature)
+    while running:
+        for number, steps in list(running.items()):
+            try:
+                with jax.default_device(devices[number]):
+                    finished = next(steps)
+            except StopIteration:
+                del running[number]
+            else:
+                yield from [(number + finished[0] * len(devices), finished[1])] if finished else []
+
+
+def _steps(lanes: Lanes, jobs: Sequence[Job], temperature: float | None) -> Iterator[tuple[int, list[Draw]] | None]:
+    """The finished jobs, and None wherever it would next wait for the device."""
     waiting = sorted(range(len(jobs)), key=lambda index: lanes.turn(jobs[index].prompt), reverse=True)
     start: Callable[[Job], Search] = functools.partial(Beams, width=lanes.seats) if temperature is None else Sampling
     searches: dict[int, Search] = {}
@@ -50,7 +78,7 @@ def decode(lanes: Lanes, jobs: Sequence[Job], temperature: float | None) -> Iter
             del frontiers[lane]
             yield indices[lane], searches.pop(lane).results()
         if frontiers:
-            _advance(lanes, searches, frontiers, draws, temperature)
+            yield from _advance(lanes, searches, frontiers, draws, temperature)
 
 
 def _advance(
@@ -59,7 +87,7 @@ def _advance(
     frontiers: dict[int, list[list[int]]],
     draws: int,
     temperature: float | None,
-) -> None:
+) -> Iterator[None]:
     """Feed every frontier node, and hand each search its nodes' successors."""
     roots = {lane: lanes.root(searches[lane].job.prompt) for lane in frontiers}
     nodes = [
@@ -88,6 +116,7 @@ def _advance(
     # A beam that ends leaves room for another, so each node offers twice the width.
     offers = 1 if lanes.seats == 1 else min(2 * lanes.seats, len(logits))
     chosen = likeliest(logits, offers) if temperature is None else sample(logits, uniforms, temperature)
+    yield None
     tokens, logprobs = (array.tolist() for array in jax.device_get(chosen))
     fed: dict[int, list[Fed]] = {lane: [] for lane in frontiers}
     for number, node in enumerate(nodes):

@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
 from lfjax.batching import bucket
-from lfjax.decoding.lanes import Lanes, Root, lane_count, widen
+from lfjax.decoding.lanes import Lanes, Root, lane_count, on_default_device, widen
 from lfjax.models.encoder_decoder import Attention, Ends, Mask, States, logits_of
 from lfjax.models.forcing import Forcing
 from lfjax.models.key_values import KeyValues, Placement
@@ -25,7 +25,7 @@ class Seq2SeqLanes(Lanes):
     column_step = 32
 
     def __init__(self, forcing: Forcing, sources: Sequence[Sequence[int]], seats: int) -> None:
-        self._model, self._dtype = forcing.model, forcing.dtype
+        self._model, self._dtype = on_default_device(forcing.model), forcing.dtype
         config, layers = self._model.config, list(self._model.decoder.layers)
         distinct = list(dict.fromkeys(map(tuple, sources)))
         self._encoded = dict(zip(distinct, forcing.encode(distinct), strict=True))

@@ -13,7 +13,7 @@ from lfjax.data.rows import Candidate, Row, one_line
 from lfjax.generate.prompts import prompt_values
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Form, Reply, Request
-from lfjax.llm.replies import with_cache
+from lfjax.llm.replies import answered
 from lfjax.progress import progress_bar
 
 log = logging.getLogger(__name__)
@@ -49,7 +49,7 @@ def candidate_lists(
     """Each source with its list, or with the reason that it has none, in any order."""
     draws = unusable = short = 0
     with progress_bar("Generating", len(sources), "lists") as bar:
-        for request in llm.sample(with_cache(llm, list_requests(sources, llm, pairs, config, seed))):
+        for request in answered(llm, list_requests(sources, llm, pairs, config, seed)):
             replies = request.results()
             short += bool(request.failure and any(reply.text for reply in replies))
             draws += len(replies)

@@ -12,7 +12,7 @@ from lfjax.data.rows import Row, one_line
 from lfjax.generate.prompts import prompt_values
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Request
-from lfjax.llm.replies import with_cache
+from lfjax.llm.replies import answered
 from lfjax.progress import progress_bar
 
 _QUOTED = re.compile(r'["“]([^"“”]+)["”]')
@@ -41,7 +41,7 @@ def judge_requests(rows: Sequence[Row], pairs: Pairs, config: Config) -> Iterato
 def judge(rows: Sequence[Row], llm: LLM, pairs: Pairs, config: Config) -> Verdicts:
     answers: dict[str, str | None] = {}
     with progress_bar("Judging", len({_name(row) for row in rows}), "lists") as bar:
-        for request in llm.sample(with_cache(llm, judge_requests(rows, pairs, config))):
+        for request in answered(llm, judge_requests(rows, pairs, config)):
             answers[request.name] = None if request.failure else request.results()[0].text
             bar.update()
     picks, unmatched, failed = [], 0, 0

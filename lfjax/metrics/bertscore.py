@@ -3,7 +3,6 @@
 import functools
 from collections.abc import Sequence
 
-import jax
 import numpy as np
 from jaxtyping import Float
 
@@ -71,12 +70,11 @@ class BertScore:
         spelt = [text.strip() and lead + text.strip() for text in texts]
         sequences = [encoding.ids for encoding in self.checkpoint.tokenizer.encode_batch_fast(spelt)]
         groups = [Group(make_tokens(ids), [0]) for ids in clip(sequences, self._architecture.max_tokens, "BERTScore")]
-        with jax.default_matmul_precision("float32"):
-            return {
-                texts[index]: states / np.linalg.norm(states, axis=-1, keepdims=True)
-                for batch in self._encoder.outputs(groups)
-                for index, states in batch.items()
-            }
+        return {
+            texts[index]: states / np.linalg.norm(states, axis=-1, keepdims=True)
+            for batch in self._encoder.outputs(groups)
+            for index, states in batch.items()
+        }
 
 
 def _f1(candidate: Float[np.ndarray, "m width"], reference: Float[np.ndarray, "n width"]) -> float:

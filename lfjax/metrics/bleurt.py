@@ -74,7 +74,6 @@ class Bleurt:
         if cut:
             log.warning("%d pairs are cut to the %d tokens that %s reads.", cut, room + 3, self._checkpoint.name)
         pooled = np.zeros((len(groups), self._architecture.width), np.float32)
-        with jax.default_matmul_precision("float32"):
-            for batch in self._encoder.outputs(groups):
-                pooled[list(batch)] = [states[0] for states in batch.values()]
-            return np.asarray(self._head(jax.device_put(pooled), 0, None)).tolist() if groups else []
+        for batch in self._encoder.outputs(groups):
+            pooled[list(batch)] = [states[0] for states in batch.values()]
+        return np.asarray(self._head(jax.device_put(pooled), 0, None)).tolist() if groups else []

@@ -6,7 +6,6 @@ import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 
-import jax
 import numpy as np
 
 from lfjax.cache import content_key
@@ -53,8 +52,7 @@ class _Likelihood:
             return dict(zip(texts, ids, strict=True))
 
         given, told = spelt(list(targets), source_ids), spelt(list(dict(pairs)), target_ids)
-        with jax.default_matmul_precision("float32"):
-            found = self._forcing.logprobs([(given[s], [told[t] for t in some]) for s, some in targets.items()])
+        found = self._forcing.logprobs([(given[s], [told[t] for t in some]) for s, some in targets.items()])
         return {
             (target, source): float(tokens[skipped:].mean())
             for (source, some), logprobs in zip(targets.items(), found, strict=True)

@@ -44,7 +44,10 @@ def p_value(resampled_gaps: Float[np.ndarray, "resamples"]) -> float:
     return float(min(1, 2 * (rarer + 1) / (len(resampled_gaps) + 1)))
 
 
-def pairwise_accuracy(scores: Float[np.ndarray, "n"], quality: Shaped[np.ndarray, "n"]) -> float:
+def pairwise_accuracy(
+    scores: Float[np.ndarray, "*lists n"], quality: Shaped[np.ndarray, "*lists n"]
+) -> Float[np.ndarray, "*lists"]:
     """Of the pairs that differ in quality, the share that the scores order rightly. A tie counts half."""
-    gaps = np.subtract.outer(scores, scores)[np.greater.outer(quality, quality)]
-    return float(np.mean((np.sign(gaps) + 1) / 2)) if gaps.size else 0.5
+    differ = quality[..., :, None] > quality[..., None, :]
+    lead = np.sign(scores[..., :, None] - scores[..., None, :]).sum((-2, -1), float, where=differ)
+    return 0.5 + 0.5 * lead / np.maximum(differ.sum((-2, -1)), 1)

@@ -1,16 +1,18 @@
 """The BERT and RoBERTa encoder."""
 
 import dataclasses
+import functools
 from dataclasses import dataclass
 
 import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
+from lfjax.devices import in_full
 from lfjax.errors import UserError
 from lfjax.models import weights
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.models.layers import ACTIVATIONS, LayerNorm, Linear, attend, dropout, placeholder
+from lfjax.models.layers import ACTIVATIONS, LayerNorm, Linear, attend, attend_in_rows, dropout, placeholder
 
 MODEL_TYPES = ("roberta", "xlm-roberta", "bert")
 RENAMES = [
@@ -105,9 +107,8 @@ class EncoderLayer(nnx.Module):
         rate: float = 0.0,
         key: Array | None = None,
     ) -> Float[Array, "rows tokens width"]:
-        q, k, v = (self._split(linear(x)).swapaxes(1, 2) for linear in (self.query, self.key, self.value))
-        mixed = attend(q * q.shape[-1] ** -0.5, k, v, visible[:, None])
-        return self._finish(x, mixed.swapaxes(1, 2).reshape(x.shape), rate, key)
+        mixed = attend_in_rows(*(self._split(linear(x)) for linear in (self.query, self.key, self.value)), visible)
+        return self._finish(x, mixed.reshape(x.shape), rate, key)
 
     def at_tokens(
         self,
@@ -123,15 +124,15 @@ class EncoderLayer(nnx.Module):
         comes after the average.
         """
         rows, n, width = chosen.shape
-        q = self._split(self.query(chosen))
+        q, einsum = self._split(self.query(chosen)), functools.partial(jnp.einsum, precision=in_full(x))
         key_weight, value_weight = (
-            linear.weight[...].reshape(self.heads, -1, width) for linear in (self.key, self.value)
+            linear.weight[...].astype(x.dtype).reshape(self.heads, -1, width) for linear in (self.key, self.value)
         )
-        folded = jnp.einsum("rnhd,hdw->rnhw", q * q.shape[-1] ** -0.5, key_weight).reshape(rows, -1, width)
+        folded = einsum("rnhd,hdw->rnhw", q * q.shape[-1] ** -0.5, key_weight).reshape(rows, -1, width)
         averaged = attend(folded, x, x, jnp.repeat(visible, self.heads, axis=1)).reshape(rows, n, self.heads, width)
-        mixed = jnp.einsum("rnhw,hdw->rnhd", averaged, value_weight).reshape(chosen.shape)
+        mixed = einsum("rnhw,hdw->rnhd", averaged, value_weight).reshape(chosen.shape)
         assert self.value.bias is not None
-        return self._finish(chosen, mixed + self.value.bias[...], rate, key)
+        return self._finish(chosen, mixed + self.value.bias[...].astype(x.dtype), rate, key)
 
     def _split(self, x: Float[Array, "rows tokens width"]) -> Float[Array, "rows tokens heads head_width"]:
         return x.reshape(*x.shape[:2], self.heads, -1)

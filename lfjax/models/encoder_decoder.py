@@ -11,7 +11,17 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
-from lfjax.models.layers import ACTIVATIONS, LayerNorm, Linear, Noise, RMSNorm, additive, attend, placeholder
+from lfjax.models.layers import (
+    ACTIVATIONS,
+    LayerNorm,
+    Linear,
+    Noise,
+    RMSNorm,
+    additive,
+    attend,
+    placeholder,
+    wide_product,
+)
 
 States = Float[Array, "*batch width"]
 Mask = Float[Array, "rows #heads queries keys"]
@@ -216,4 +226,4 @@ def begin(ends: Ends, embedding: Float[Array, "vocabulary width"], tokens: Token
 def logits_of(x: States, ends: Ends, weight: Float[Array, "vocabulary width"]) -> Float[Array, "vocabulary tokens"]:
     """For states that have left the decoder. Tokens are columns: see `Linear.on_columns`."""
     columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T * ends.config.output_scale)
-    return jnp.matmul(weight.astype(x.dtype), columns, preferred_element_type=jnp.float32)
+    return wide_product(weight, columns)

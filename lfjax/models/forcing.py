@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from lfjax.batching import power_of_two, round_up
-from lfjax.devices import on_accelerator, parallel, replicate
+from lfjax.devices import local_devices, on_accelerator, parallel, replicate
 from lfjax.models.encoder_decoder import EncoderDecoder, Ends, Layer, Mask, States, Tokens, begin, logits_of
 from lfjax.models.layers import additive
 from lfjax.models.packed import device_batches
@@ -30,7 +30,7 @@ class Forcing:
         trees = [Tree.chain(ids) for ids in sources]
         found: dict[int, np.ndarray] = {}
         for height, width, rows in device_batches(list(map(len, sources))):
-            tokens, places = lay_out(trees, rows, height * jax.local_device_count(), width)
+            tokens, places = lay_out(trees, rows, height * len(local_devices()), width)
             states = np.asarray(self._encoded(_deal(tokens))).reshape(*tokens.ids.shape, -1)
             found |= {i: states[row, column : column + len(sources[i])] for i, (row, column) in places.items()}
         return [found[index] for index in range(len(sources))]
@@ -49,7 +49,7 @@ class Forcing:
         dearer = int(np.argmax(lengths.sum(1) * self.model.config.token_parameters))
         found: dict[int, np.ndarray] = {}
         for height, width, rows in device_batches(np.maximum(lengths[dearer], lengths[1 - dearer] // 3).tolist()):
-            height *= jax.local_device_count()
+            height *= len(local_devices())
             other = widest(lengths[1 - dearer], rows)
             widths = [power_of_two(other, 64) if on_accelerator() else round_up(other, 16)] * 2
             widths[dearer] = width
@@ -99,7 +99,7 @@ def _bundles(targets: Sequence[Ids]) -> Iterator[Sequence[Ids]]:
 
 
 def _deal(tokens: Tokens) -> Tokens:
-    return Tokens(*(array.reshape(jax.local_device_count(), -1, array.shape[-1]) for array in tokens))
+    return Tokens(*(array.reshape(len(local_devices()), -1, array.shape[-1]) for array in tokens))
 
 
 def _begin_rows(

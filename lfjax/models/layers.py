@@ -10,7 +10,7 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
-from lfjax.devices import on_accelerator
+from lfjax.devices import in_full, local_devices, on_accelerator
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),  # jax.nn.gelu's erfc is slower
@@ -26,21 +26,25 @@ def placeholder(*shape: int) -> nnx.Param:
     return nnx.Param(jax.ShapeDtypeStruct(shape, jnp.float32))
 
 
+def wide_product(weight: Float[Array, "outputs inputs"], x: Float[Array, "inputs n"]) -> Float[Array, "outputs n"]:
+    """A product in the precision of `x`, with a float32 result: only then does a CPU use its bfloat16 instructions."""
+    return jnp.matmul(weight.astype(x.dtype), x, precision=in_full(x), preferred_element_type=jnp.float32)
+
+
 class Linear(nnx.Module):
     def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
         self.weight = placeholder(outputs, inputs)
         self.bias = placeholder(outputs) if bias else None
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        y = x.reshape(-1, x.shape[-1]) @ self.weight[...].astype(x.dtype).T
+        y = jnp.matmul(x.reshape(-1, x.shape[-1]), self.weight[...].astype(x.dtype).T, precision=in_full(x))
         y = y if self.bias is None else y + self.bias[...].astype(x.dtype)
         return y.reshape(*x.shape[:-1], -1)
 
     def on_columns(self, x: Float[Array, "inputs tokens"]) -> Float[Array, "outputs tokens"]:
         """The same map with tokens as columns. For few tokens it is up to 1.8x faster on a CPU,
         which repacks the right-hand side of every product."""
-        # Only with a float32 result does a CPU use its bfloat16 instructions.
-        y = jnp.matmul(self.weight[...].astype(x.dtype), x, preferred_element_type=jnp.float32).astype(x.dtype)
+        y = wide_product(self.weight[...], x).astype(x.dtype)
         return y if self.bias is None else y + self.bias[...].astype(x.dtype)[:, None]
 
     def adaptive(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
@@ -87,12 +91,30 @@ def attend(
     mask: Bool[Array, "*#batch q k"] | Float[Array, "*#batch q k"],
 ) -> Float[Array, "*batch q d"]:
     """Attention on queries that are already scaled. A query that sees nothing stays finite."""
-    scores = jnp.einsum("...qd,...kd->...qk", queries, keys, preferred_element_type=jnp.float32)
+    scores = jnp.einsum(
+        "...qd,...kd->...qk", queries, keys, precision=in_full(keys), preferred_element_type=jnp.float32
+    )
     scores += additive(mask) if mask.dtype == bool else mask
     weights = jnp.exp(scores - jax.lax.stop_gradient(scores.max(-1, keepdims=True)))
     # Dividing after the product saves a pass over the largest array.
-    mixed = jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values)
+    mixed = jnp.einsum("...qk,...kd->...qd", weights.astype(values.dtype), values, precision=in_full(values))
     return (mixed / weights.sum(-1, keepdims=True)).astype(values.dtype)
+
+
+def attend_in_rows(
+    queries: Float[Array, "rows tokens heads d"],
+    keys: Float[Array, "rows tokens heads d"],
+    values: Float[Array, "rows tokens heads d"],
+    visible: Bool[Array, "rows tokens tokens"],
+) -> Float[Array, "rows tokens heads d"]:
+    """Scaled self-attention in which every token sees some token, fused where cuDNN can take it."""
+    _, tokens, _, width = queries.shape
+    capability = getattr(local_devices()[0], "compute_capability", "")  # AMD's start with gfx
+    has_cudnn = capability[:1].isdigit() and float(capability) >= 8
+    if has_cudnn and queries.dtype == jnp.bfloat16 and width in (64, 128) and tokens % 64 == 0:
+        return jax.nn.dot_product_attention(queries, keys, values, mask=visible[:, None], implementation="cudnn")
+    q, k, v = (part.swapaxes(1, 2) for part in (queries * width**-0.5, keys, values))
+    return attend(q, k, v, visible[:, None]).swapaxes(1, 2)
 
 
 def dropout(x: Float[Array, "*shape"], rate: float, key: Array | None, site: int) -> Float[Array, "*shape"]:

@@ -3,13 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
-from lfjax.batching import bucket, pack
-from lfjax.devices import on_accelerator, parallel, replicate
+from lfjax.batching import bucket, one_ahead, pack
+from lfjax.devices import local_devices, on_accelerator, parallel, replicate
 from lfjax.models.bert import Embeddings, EncoderLayer
 
 
@@ -45,7 +44,7 @@ def visibility(
 
 def device_batches(lengths: Sequence[int]) -> Iterator[tuple[int, int, list[list[int]]]]:
     """Batches that suit the devices: the rows on each device, their width, and the indices in each row."""
-    devices = jax.local_device_count()
+    devices = len(local_devices())
     # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
     min_width, step, tokens = (256, 128, 32_768) if on_accelerator() else (192, 16, 1024)
     if sum(lengths) < 4 * tokens:  # too little work to repay a finer shape
@@ -63,7 +62,7 @@ class PackedEncoder:
         self.dtype, self.width = dtype, embeddings.width
 
     def batches(self, groups: Sequence[Group]) -> Iterator[Batch]:
-        devices = jax.local_device_count()
+        devices = len(local_devices())
         lengths = [len(group.tokens) for group in groups]
         for height, width, rows in device_batches(lengths):
             packed = np.zeros((devices, height, width, 3), np.int32)
@@ -84,7 +83,7 @@ class PackedEncoder:
 
     def outputs(self, groups: Sequence[Group]) -> Iterator[dict[int, Float[np.ndarray, "tokens width"]]]:
         """The states of each batch's groups, by index."""
-        for batch in self.batches(groups):
+        for batch in one_ahead(self.batches(groups)):
             hidden = np.asarray(batch.hidden)
             yield {
                 index: hidden[device, row, column : column + len(groups[index].tokens)]

@@ -20,6 +20,7 @@ Picks = dict[str, list[list[int]]]
 class Picked(NamedTuple):
     """What each method scored by one metric, on the rows that the metric applies to."""
 
+    places: list[int]
     sources: list[str]
     methods: list[str]
     scores: Float[np.ndarray, "rows methods"]
@@ -35,7 +36,7 @@ def picked_scores(rows: Sequence[Row], picks: Picks, measured: Scores) -> Picked
         [np.mean([column[index] for index in tied[place] or [0]]) for tied in picks.values()]
         for place, column in columns.items()
     ]
-    return Picked([one_line(rows[place].source) for place in columns], list(picks), np.array(scores))
+    return Picked(list(columns), [one_line(rows[place].source) for place in columns], list(picks), np.array(scores))
 
 
 def scored_texts(
@@ -62,7 +63,7 @@ def compare(picked: Mapping[str, Picked], trained_on: Collection[str], config: C
 
 
 def _sections(picked: Picked, trained_on: Collection[str], base: int, config: Config) -> dict[str, list[Any]]:
-    sources, methods, scores = picked
+    _, sources, methods, scores = picked
     resampled = resampled_means(scores, sources, config.evaluate.resamples, config.data.seed)
     means, repeats = scores.mean(0), Counter(sources)
     sections = {

@@ -39,7 +39,7 @@ def assess_editing(
     for metric, found in scored_texts(rows, texts, metrics).items():
         columns = {name: column for name, column in picked[metric].columns().items() if has_lists and name != "final"}
         columns |= found.columns()
-        joined[metric] = Picked(found.sources, list(columns), np.stack(list(columns.values()), 1))
+        joined[metric] = found._replace(methods=list(columns), scores=np.stack(list(columns.values()), 1))
     judged = [draft for draft in drafts if draft.references and draft.text]
     results = {
         "final_editing": run.choice.method,

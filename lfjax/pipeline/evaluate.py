@@ -12,12 +12,14 @@ from lfjax.data.readers import read_rows
 from lfjax.data.rows import Candidate, Row, one_line
 from lfjax.devices import keep_compiled_programs
 from lfjax.generate.judge import judge
+from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
 from lfjax.metrics.scores import measure, open_metrics, with_metrics
 from lfjax.pipeline.comparison import Picked, Picks, compare, picked_scores
 from lfjax.pipeline.editing import assess_editing
-from lfjax.pipeline.folder import RunFolder, read_json, write_json, write_rows
+from lfjax.pipeline.folder import RunFolder, publish, read_json, write_json, write_rows, write_text
 from lfjax.pipeline.run import Run
+from lfjax.pipeline.table import results_table
 from lfjax.selection.methods import FUSED_WITHOUT_LOGPROB, METHODS, Selection, best_of
 from lfjax.selection.signals import OVERLAP_SIGNALS, PARSER_SIGNALS, Signals
 
@@ -72,9 +74,24 @@ def evaluate_run(folder: RunFolder, config: Config) -> Assessment:
         name = split.removeprefix("test-")
         write_rows(folder.predictions.with_stem(f"predictions-{name}"), found.rows)
         main.results.setdefault("tests", {})[name] = found.results
-    main.results["costs"] = run.ledger.totals()
+    main.results["costs"] = Ledger(config, folder.usage).totals()  # read anew, for the other hosts' calls
     write_json(folder.results, main.results)
+    publish(folder.report, lambda: write_text(folder.report, [_report(folder, main)]))
     return main
+
+
+def _report(folder: RunFolder, assessment: Assessment) -> str:
+    from lfjax.report.page import Output, render
+
+    rows, picked, results = assessment
+    metrics = results["methods"]["final"]
+    metric = "chrf" if "chrf" in metrics else next(iter(metrics))
+    scores = zip(picked[metric].places, picked[metric].columns()["final"], strict=True)
+    tables = {name: results_table(found) for name, found in ({"test": results} | results.get("tests", {})).items()}
+    trained = sorted(folder.path.glob("*/training.json"))
+    histories = {path.parent.name: read_json(path)["history"] for path in trained}
+    outputs = [Output(rows[place], score) for place, score in scores]
+    return render(folder.path.resolve().name, results, tables, metric, outputs, histories)
 
 
 def assess(run: Run, folder: RunFolder, rows: list[Row]) -> Assessment:

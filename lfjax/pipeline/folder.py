@@ -4,23 +4,28 @@ import contextlib
 import dataclasses
 import json
 import os
-from collections.abc import Iterable, Iterator, Mapping
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, TextIO, TypeVar
 
 import filelock
 import pydantic
 
+from lfjax import hosts
+from lfjax.cache import content_key
 from lfjax.config import Config, flatten
 from lfjax.config_files import read_templates
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
+from lfjax.data.writers import json_lines
 from lfjax.errors import UserError
 from lfjax.llm.api.addresses import remember_named
 
 T = TypeVar("T")
 
 FORMAT_VERSION = 2
+_SECONDS_TO_APPEAR = 90
 
 # What each stage's files depend on, by prefix. The data is compared by content, so its files may move.
 _STAGE_FIELDS = {
@@ -33,6 +38,7 @@ _STAGE_FIELDS = {
 _CHANGE_NO_RESULT = (
     "reranker.memory_gb",
     "reranker.cache_gb",
+    *(f"{t5}.{name}" for t5 in ("parser", "programmer") for name in ("pairs_at_once", "recompute")),
     "interpreter.input_price",
     "interpreter.output_price",
     *(
@@ -104,16 +110,20 @@ class RunFolder:
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
+        """Hold the folder. Within this, several hosts work together, and the first of them writes."""
+        with hosts.together(), contextlib.ExitStack() as held:
+            hosts.on_first(lambda: self._take_lock(held))
+            yield
+
+    def _take_lock(self, held: contextlib.ExitStack) -> None:
         self.path.mkdir(parents=True, exist_ok=True)
         written = [path for path in vars(self).values() if path != self.path]
-        inner = ("candidates", "candidates/*", "rewrites", "rewrites/*", "reranker/*", "baselines")
+        inner = ("candidates", "candidates/*", "rewrites", "rewrites/*", "reranker/**/*", "baselines", "*.jsonl")
         refuse_links([*written, *(path for pattern in inner for path in self.path.glob(pattern))])
         try:
-            held = filelock.FileLock(self._lock, timeout=0).acquire()
+            held.enter_context(filelock.FileLock(self._lock, timeout=0).acquire())
         except filelock.Timeout:
             raise UserError(f"Another command is working in {self.path}. Wait, or give another --workdir.") from None
-        with held:
-            yield
 
     def check_config(self, config: Config) -> None:
         """Refuse a config that would have made the files here differently."""
@@ -121,7 +131,15 @@ class RunFolder:
         if not self.config_file.exists():
             if found := [
                 path
-                for path in (self.exemplars, self.failed, self.usage, self.predictions, self.results, *stages)
+                for path in (
+                    self.exemplars,
+                    self.failed,
+                    self.usage,
+                    self.predictions,
+                    self.results,
+                    self.report,
+                    *stages,
+                )
                 if path.exists() and path.parent == self.path
             ]:
                 raise UserError(f"{self.path} is not a run, yet has {found[0].name}. Give another --workdir.")
@@ -150,6 +168,8 @@ class RunFolder:
                 "Give another --workdir; the cache keeps whatever the two runs share."
             )
         header = {"format_version": FORMAT_VERSION, "data_fingerprint": data_fingerprint}
+        if len(set(hosts.gather(content_key(config.flat(), data_fingerprint)))) > 1:
+            raise UserError("The hosts were given different settings or data. Run the same command on each.")
         write_json(self.config_file, header | dataclasses.asdict(config))
 
     def _stages_begun(self) -> list[Path]:
@@ -185,7 +205,7 @@ def replacing(path: Path) -> Iterator[TextIO]:
     partial = path.with_name(f".{path.name}.partial")
     partial.unlink(missing_ok=True)
     try:
-        with partial.open("x", encoding="utf-8") as file:
+        with partial.open("x", encoding="utf-8", newline="") as file:
             yield file
             file.flush()
             os.fsync(file.fileno())
@@ -194,14 +214,30 @@ def replacing(path: Path) -> Iterator[TextIO]:
         partial.unlink(missing_ok=True)
 
 
+def publish(path: Path, write: Callable[[], object]) -> None:
+    """Have the first host write `path`, and wait until this host sees it."""
+    hosts.on_first(lambda: bool(write()))
+    for _ in range(_SECONDS_TO_APPEAR):  # a network disk remembers for a while that a file was missing
+        if path.exists():
+            return
+        time.sleep(1)
+    raise UserError(f"Host {hosts.index()} cannot see {path}. Give a --workdir on a disk that all hosts share.")
+
+
+def write_text(path: Path, pieces: Iterable[str]) -> None:
+    def write() -> None:
+        with replacing(path) as file:
+            file.writelines(pieces)
+
+    publish(path, write)
+
+
 def write_rows(path: Path, rows: Iterable[Row]) -> None:
-    with replacing(path) as file:
-        file.writelines(f"{row.to_json()}\n" for row in rows)
+    write_text(path, json_lines(rows))
 
 
 def write_json(path: Path, value: Any) -> None:
-    with replacing(path) as file:
-        file.write(json.dumps(value, indent=2, allow_nan=False) + "\n")
+    write_text(path, [json.dumps(value, indent=2, allow_nan=False) + "\n"])
 
 
 def read_json(path: Path) -> Any:

@@ -7,13 +7,11 @@ import textwrap
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-import jax
-
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row
 from lfjax.data.splits import Data
-from lfjax.devices import matmul_flops
+from lfjax.devices import device_count, local_devices, matmul_flops
 from lfjax.generate.candidates import list_requests, sources_without_candidates
 from lfjax.llm.api.addresses import address_of
 from lfjax.llm.api.ledger import Ledger, Usage, describe, estimate_tokens
@@ -46,7 +44,7 @@ def plan(config: Config, data: Data, models: Models, measured: int) -> Iterator[
     rows, encoder, llm = data.rows, models.encoder, models.llm
     source_tokens, text_tokens = _mean_tokens(rows, encoder)
     candidates = statistics.fmean(len(row.candidates) or config.generate.candidates for row in rows)
-    yield f"Devices: {jax.device_count()} x {jax.local_devices()[0].device_kind}."
+    yield f"Devices: {device_count()} x {local_devices()[0].device_kind}."
 
     flops, lists = 2 * measured * candidates * text_tokens, len(sources_without_candidates(rows))
     if models.parser:
@@ -83,7 +81,7 @@ def plan(config: Config, data: Data, models: Models, measured: int) -> Iterator[
     flops += 2 * architecture.layer_parameters * layer_tokens
     yield f"Train {encoder.name} ({settings.layout}) for up to {settings.epochs} epochs, then evaluate."
 
-    seconds = flops / (_SHARE_OF_PEAK * matmul_flops(config.precision) * jax.device_count())
+    seconds = flops / (_SHARE_OF_PEAK * matmul_flops(config.precision) * device_count())
     if seconds < _DAY:
         yield f"With an empty cache, this machine's part takes very roughly {1 + seconds // 60:.0f} min."
     else:

@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+from lfjax import hosts
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.overview import first_look
@@ -118,7 +119,7 @@ class Stages:
                 writer_tuning(name, self._writer, folder, config).copy_to(folder.writer(name))
         if not folder.training.exists():
             self._fit_reranker()
-        shutil.rmtree(folder.checkpoints, ignore_errors=True)
+        hosts.on_first(lambda: shutil.rmtree(folder.checkpoints, ignore_errors=True))
         if not is_fitted(config, folder):
             fit_on_dev(config, folder, functools.partial(self._label_on_training_scale, "dev"))
 
@@ -179,7 +180,7 @@ class Stages:
         trained = train_reranker(
             self._encoder, lists, dev, settings, seed=config.seed, precision=config.precision, folder=folder.checkpoints
         )
-        save_reranker(trained.model, self._encoder, folder.reranker)
+        hosts.on_first(lambda: save_reranker(trained.model, self._encoder, folder.reranker))
         best = best_epoch(trained.history)["epoch"]
         write_json(folder.training, {"best_epoch": best, "cut_candidates": cuts, "history": trained.history})
 
@@ -216,7 +217,7 @@ class Stages:
         path = self._folder.failed
         failed = {split: [row for row in rows if not row.candidates] for split, rows in splits.items()}
         if not any(failed.values()):
-            path.unlink(missing_ok=True)
+            hosts.on_first(lambda: path.unlink(missing_ok=True))
             return
         write_rows(path, (row.model_copy(update={"split": split}) for split in failed for row in failed[split]))
         counts = ", ".join(f"{len(rows):,} {split}" for split, rows in failed.items() if rows)

@@ -8,12 +8,15 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from lfjax import hosts
 from lfjax.llm.api.ledger import describe
 
 SIGNIFICANT = 0.01
 
 
 def print_results(results: dict[str, Any]) -> None:
+    if hosts.joined_as():  # the first host prints it
+        return
     print_table(*results_table(results), sys.stdout)
     for name, further in results.get("tests", {}).items():
         print(f"\nThe test set {name}:")

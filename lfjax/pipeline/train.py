@@ -5,11 +5,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+import jax
+
+from lfjax import hosts
 from lfjax.cache import content_key
 from lfjax.config import Config, is_function
 from lfjax.config_files import read_templates
 from lfjax.data.splits import Data, load_data
 from lfjax.devices import keep_compiled_programs
+from lfjax.errors import UserError
 from lfjax.llm.api.addresses import remember_named
 from lfjax.metrics.custom import Custom
 from lfjax.pipeline.evaluate import evaluate_run
@@ -30,6 +34,8 @@ def trained(config: Config, folder: RunFolder, data: Data | None = None) -> Iter
     config = as_users_own(config)
     data = data or load_data(config.data)
     keep_compiled_programs()
+    if jax.process_count() > 1 and hosts.joined_as() is None:
+        raise UserError("This is one host of a TPU pod. Run the command on all of them, with --hosts auto.")
     with folder.locked():
         functions = [Custom(name).code for name in config.quality.metrics if is_function(name)]
         folder.begin(config, content_key(data.fingerprint(), functions) if functions else data.fingerprint())

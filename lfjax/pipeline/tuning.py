@@ -1,6 +1,7 @@
 """A run's T5s are trained in the cache, so that runs with the same data share them, and copied to the run."""
 
 import dataclasses
+import json
 import random
 import shutil
 from collections.abc import Iterable
@@ -9,12 +10,13 @@ from typing import NamedTuple
 
 import filelock
 
+from lfjax import hosts
 from lfjax.cache import cache_folder, content_key
 from lfjax.config import Precision, Seq2SeqConfig
 from lfjax.devices import compute_dtype
 from lfjax.models import t5
 from lfjax.models.checkpoint import Checkpoint, find_checkpoint
-from lfjax.pipeline.folder import write_json
+from lfjax.pipeline.folder import publish, replacing
 from lfjax.seq2seq.train import TextPair, fine_tune
 
 DEV_PAIRS = 200
@@ -42,18 +44,25 @@ class Tuning(NamedTuple):
 
     def trained(self) -> Path:
         settings = {spec.name: getattr(self.config, spec.name) for spec in dataclasses.fields(Seq2SeqConfig)}
+        del settings["pairs_at_once"], settings["recompute"]  # they change no result
         inputs = self.pairs, self.dev, settings | {"max_pairs": None}, self.seed, compute_dtype(self.precision).name
-        folder = cache_folder() / "tuned" / content_key(self.origin.fingerprint, *inputs)
-        folder.mkdir(parents=True, exist_ok=True)
+        # Hosts may not share a cache, so each keeps a copy.
+        key = content_key(self.origin.fingerprint, *inputs) + f"-host{hosts.index()}" * bool(hosts.index())
+        (folder := cache_folder() / "tuned" / key).mkdir(parents=True, exist_ok=True)
         with filelock.FileLock(folder.with_suffix(".lock")):
-            if not (finished := folder / "training.json").exists():
+            if not all(hosts.gather((finished := folder / "training.json").exists())):
                 history = fine_tune(*self[:5], seed=self.seed, precision=self.precision, folder=folder)
-                write_json(finished, {"pairs": len(self.pairs), "history": history})
+                with replacing(finished) as file:
+                    json.dump({"pairs": len(self.pairs), "history": history}, file, indent=2)
             shutil.rmtree(folder / "checkpoints", ignore_errors=True)
         return folder
 
     def copy_to(self, target: Path) -> None:
         """The folder appears whole."""
-        partial = target.with_name(f".{target.name}.partial")
-        shutil.rmtree(partial, ignore_errors=True)
-        shutil.copytree(self.trained(), partial).rename(target)
+        trained, partial = self.trained(), target.with_name(f".{target.name}.partial")
+
+        def copy() -> None:
+            shutil.rmtree(partial, ignore_errors=True)
+            shutil.copytree(trained, partial).rename(target)
+
+        publish(target, copy)

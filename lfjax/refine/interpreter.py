@@ -11,7 +11,7 @@ from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row, one_line
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Prompt, Request, as_continuation
-from lfjax.llm.replies import with_cache
+from lfjax.llm.replies import answered
 from lfjax.progress import progress_bar
 from lfjax.refine.actions import INSERT, Action, closest, corrupt, possible
 from lfjax.refine.programmer import style_of
@@ -103,7 +103,7 @@ class Interpreter:
                     yield Request(prompt, 0, 1, 1, "line", name)
 
         with progress_bar("Interpreting", count, "drafts") as bar:
-            for request in self._llm.sample(with_cache(self._llm, requests())):
+            for request in answered(self._llm, requests()):
                 failures += [request.failure] * bool(request.failure)
                 replies[request.name] = "".join(reply.text for reply in request.results())
                 bar.update()

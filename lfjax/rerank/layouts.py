@@ -6,7 +6,7 @@ shared:  <s> source </s></s>, then <s> candidate </s> for each. A candidate's <s
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import tokenizers
@@ -18,11 +18,12 @@ TextList = tuple[str, Sequence[str]]
 """A source and its candidates."""
 
 _GROUP_TOKENS = 512
+_LISTS_AT_ONCE = 1024
 
 
 class Layouts:
     def __init__(self, tokenizer: tokenizers.Tokenizer, layout: Layout, max_tokens: int) -> None:
-        self._tokenizer, self._layout = tokenizer, layout
+        self._tokenizer, self._layout, self.max_tokens = tokenizer, layout, max_tokens
         probe = tokenizer.encode("a", "b")
         sides = probe.sequence_ids
         second = sides.index(1)
@@ -56,10 +57,12 @@ class Layouts:
         """Even beside an endless candidate, this much of the source stays."""
         return min(len(source), self._room // 8)
 
-    def _tokenize(self, lists: Sequence[TextList]) -> list[tuple[list[int], list[list[int]]]]:
-        texts = [text for source, candidates in lists for text in (source, *candidates)]
-        ids = (encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False))
-        return [(next(ids), list(itertools.islice(ids, len(candidates)))) for _, candidates in lists]
+    def _tokenize(self, lists: Sequence[TextList]) -> Iterator[tuple[list[int], list[list[int]]]]:
+        for start in range(0, len(lists), _LISTS_AT_ONCE):  # an encoding takes a hundred bytes a token
+            some = lists[start : start + _LISTS_AT_ONCE]
+            texts = [text for source, candidates in some for text in (source, *candidates)]
+            ids = (encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False))
+            yield from ((next(ids), list(itertools.islice(ids, len(candidates)))) for _, candidates in some)
 
     def _joint(self, prefix: list[int], parts: list[list[int]]) -> list[Group]:
         types = [[0] * len(prefix) + [self._candidate_type] * len(part) for part in parts]

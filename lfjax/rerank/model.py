@@ -35,6 +35,16 @@ class Reranker(nnx.Module):
         lower = list(self.layers)[: len(self.layers) - len(upper.layers)]
         return Reranker(upper.embeddings or self.embeddings, [*lower, *upper.layers], upper.head)
 
+    def flops(self, tokens: int, candidates: int, span: float) -> float:
+        """Of a forward pass over groups of about `span` tokens. The last layer runs for first tokens alone."""
+        width = self.head.dense.weight.shape[0]
+        if not self.layers:
+            return 2.0 * candidates * width**2
+        last = self.layers[-1]
+        weights = 4 * width**2 + 2 * last.up.weight.size
+        whole = (len(self.layers) - 1) * tokens * (weights + 2 * span * width)
+        return 2.0 * (whole + candidates * (weights + width**2 + 2 * span * width * last.heads))
+
     def pool(
         self,
         x: Float[Array, "rows tokens width"] | Int[Array, "rows tokens 3"],
@@ -49,12 +59,11 @@ class Reranker(nnx.Module):
             x = dropout(self.embeddings(x), rate, keys[-1], 0)
         for layer, layer_key in zip(list(self.layers)[:-1], keys, strict=False):
             x = layer(x, visible, rate, layer_key)
-        # From here on float32, whatever came before: bfloat16 would tie close scores.
-        x, rows = x.astype(jnp.float32), jnp.arange(len(x))[:, None]
-        if not self.layers:
-            return x[rows, starts]
-        with jax.default_matmul_precision("float32"):
-            return self.layers[-1].at_tokens(x, x[rows, starts], visible[rows, starts], rate, keys[-2])
+        rows = jnp.arange(len(x))[:, None]
+        pooled = x[rows, starts]
+        if self.layers:
+            pooled = self.layers[-1].at_tokens(x, pooled, visible[rows, starts], rate, keys[-2])
+        return pooled.astype(jnp.float32)  # in bfloat16 the head would tie close scores
 
     def __call__(
         self,
@@ -64,9 +73,7 @@ class Reranker(nnx.Module):
         rate: float = 0.0,
         key: Array | None = None,
     ) -> Float[Array, "rows n"]:
-        pooled = self.pool(x, visible, starts, rate, key)
-        with jax.default_matmul_precision("float32"):
-            return self.head(pooled, rate, key)
+        return self.head(self.pool(x, visible, starts, rate, key), rate, key)
 
 
 def load_reranker(checkpoint: Checkpoint, seed: int | None = None) -> Reranker:

@@ -5,16 +5,20 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+from jaxtyping import Array, Float
 
-from lfjax.batching import power_of_two
+from lfjax.batching import one_ahead, power_of_two
 from lfjax.cache import content_key
 from lfjax.config import Precision, RerankerConfig
 from lfjax.devices import compute_dtype, parallel, replicate
 from lfjax.models.bert import BertConfig
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.models.packed import Group, PackedEncoder
+from lfjax.models.packed import Batch, Group, PackedEncoder
 from lfjax.rerank.layouts import Layouts, TextList
 from lfjax.rerank.model import Reranker, load_reranker
+
+Seats = dict[tuple[int, int], list[tuple[int, int]]]
+"""For each device and row, the group and the column of each candidate there."""
 
 _score_rows = parallel(Reranker.__call__, (None, 0, 0, 0))
 
@@ -35,10 +39,8 @@ class Scorer:
         return content_key(self._checkpoint.fingerprint, self._config.layout, self._config.max_tokens, self._dtype.name)
 
     @functools.cached_property
-    def _parts(self) -> tuple[PackedEncoder, Reranker]:
-        model = load_reranker(self._checkpoint)
-        assert model.embeddings is not None
-        return PackedEncoder(model.embeddings, list(model.layers)[:-1], self._dtype), replicate(model.upper(1))
+    def _score_groups(self) -> "GroupScorer":
+        return GroupScorer(load_reranker(self._checkpoint), self._dtype)
 
     def __call__(self, lists: Sequence[TextList]) -> list[list[float]]:
         distinct: dict[str, dict[str, None]] = defaultdict(dict)
@@ -50,18 +52,29 @@ class Scorer:
         scores = dict(zip(pairs, self._score_groups(groups), strict=True))
         return [[scores[source, text] for text in texts] for source, texts in lists]
 
-    def _score_groups(self, groups: list[Group]) -> list[float]:
+
+class GroupScorer:
+    """The scores of groups' parts, in order."""
+
+    def __init__(self, model: Reranker, dtype: np.dtype) -> None:
+        assert model.embeddings is not None
+        self._lower = PackedEncoder(model.embeddings, list(model.layers)[:-1], dtype)
+        self._upper = replicate(model.upper(1))
+
+    def __call__(self, groups: Sequence[Group]) -> list[float]:
         scores: list[list[float]] = [[] for _ in groups]
-        lower, upper = self._parts
-        for batch in lower.batches(groups):
-            seats: dict[tuple[int, int], list[tuple[int, int]]] = defaultdict(list)
-            for index, (device, row, column) in batch.places.items():
-                seats[device, row] += [(index, column + start) for start in groups[index].starts]
-            starts = np.zeros((*batch.hidden.shape[:2], power_of_two(max(map(len, seats.values())), 8)), np.int32)
-            for place, seated in seats.items():
-                starts[place][: len(seated)] = [column for _, column in seated]
-            found = np.asarray(_score_rows(upper, batch.hidden, batch.visible, starts))
-            for place, seated in seats.items():
-                for (index, _), score in zip(seated, found[place].tolist(), strict=False):
+        for seats, launched in one_ahead(self._launch(batch, groups) for batch in self._lower.batches(groups)):
+            found = np.asarray(launched).tolist()
+            for (device, row), seated in seats.items():
+                for (index, _), score in zip(seated, found[device][row], strict=False):
                     scores[index].append(score)
         return [score for group in scores for score in group]
+
+    def _launch(self, batch: Batch, groups: Sequence[Group]) -> tuple[Seats, Float[Array, "devices rows seats"]]:
+        seats: Seats = defaultdict(list)
+        for index, (device, row, column) in batch.places.items():
+            seats[device, row] += [(index, column + start) for start in groups[index].starts]
+        starts = np.zeros((*batch.hidden.shape[:2], power_of_two(max(map(len, seats.values())), 8)), np.int32)
+        for place, seated in seats.items():
+            starts[place][: len(seated)] = [column for _, column in seated]
+        return seats, _score_rows(self._upper, batch.hidden, batch.visible, starts)

@@ -1,5 +1,6 @@
 """Pairs of token sequences as the training loop's examples, packed into rows, and their loss."""
 
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,8 +11,18 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from lfjax.batching import power_of_two, round_up
-from lfjax.devices import on_accelerator
-from lfjax.models.encoder_decoder import Architecture, EncoderDecoder, Mask, Stack, States, Tokens, begin, logits_of
+from lfjax.devices import on_accelerator, own_share
+from lfjax.models.encoder_decoder import (
+    Architecture,
+    EncoderDecoder,
+    Layer,
+    Mask,
+    Stack,
+    States,
+    Tokens,
+    begin,
+    logits_of,
+)
 from lfjax.models.layers import Noise, additive
 from lfjax.models.pairs import Tree, lay_out
 
@@ -34,6 +45,7 @@ class PackedPairs:
         self._pairs, self._start = pairs, config.start
         self._lengths = np.array([[len(side) for side in pair] for pair in pairs])
         self._flops = 6.0 * self._lengths @ config.token_parameters
+        self.tokens, self.flops = int(self._lengths.sum()), float(self._flops.sum())
         # The cheaper side has room to spare, so that it is the dearer one that fills its rows.
         self._room = self._lengths.mean(0)
         self._room[np.argmin(self._room * config.token_parameters)] *= 1.2
@@ -56,7 +68,7 @@ class PackedPairs:
                 spent += self._flops[window[:, seat]]
         return arranged
 
-    def gather(self, indices: Int[np.ndarray, "devices steps batch"]) -> tuple[None, Packed]:
+    def gather(self, indices: Int[np.ndarray, "all_devices *steps batch"]) -> tuple[None, Packed]:
         shares = [share[share >= 0].tolist() for share in indices.reshape(-1, indices.shape[-1])]
         batch = indices.shape[-1]
         height = int(np.clip(round(batch * self._room.max() / _ROW_TOKENS), 1, batch))
@@ -65,8 +77,9 @@ class PackedPairs:
             widths = [round_up(int(room * batch / height * growth**rung), step) for room in self._room]
             if all(fits := [self._fit(share, height, np.array(widths)) for share in shares]):
                 break
-        packed = [self._pack(rows, height, widths) for rows in fits]
-        return None, jax.tree.map(lambda *parts: np.stack(parts).reshape(*indices.shape[:2], height, -1), *packed)
+        own = own_share(np.arange(len(fits)).reshape(indices.shape[:-1]))
+        packed = [self._pack(fits[share], height, widths) for share in own.flat]
+        return None, jax.tree.map(lambda *parts: np.stack(parts).reshape(*own.shape, height, -1), *packed)
 
     def _fit(self, share: list[int], height: int, widths: Int[np.ndarray, "2"]) -> list[list[int]]:
         """Each row's examples, or no rows if they do not fit. The largest goes first, to the fullest row with room."""
@@ -94,7 +107,15 @@ class PackedPairs:
 
 
 def pairs_loss(
-    model: EncoderDecoder, _: None, batch: Packed, index: Int[Array, "pairs"], key: Array, *, rate: float, dtype: Any
+    model: EncoderDecoder,
+    _: None,
+    batch: Packed,
+    index: Int[Array, "pairs"],
+    key: Array,
+    *,
+    rate: float,
+    dtype: Any,
+    recompute: bool = False,
 ) -> tuple[Float[Array, ""], Int[Array, ""]]:
     """The cross-entropy of the target tokens, and their number."""
 
@@ -106,7 +127,8 @@ def pairs_loss(
         x, mask = begin(stack.ends, model.embedding[...], by_column)
         x = noise(x.astype(dtype), 0)
         for number, layer in enumerate(stack.layers, 2):
-            x = layer(x, mask, memory, noise.fold_in(number))
+            run_layer = functools.partial(Layer.__call__, noise=noise.fold_in(number))
+            x = (jax.checkpoint(run_layer) if recompute else run_layer)(layer, x, mask, memory)
         return noise(stack.ends.leave(x), 1)
 
     memory = run(model.encoder, batch.source, None), additive(batch.target.sees(batch.source))[:, None]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lfjax.cache import content_key, content_seed
 from lfjax.config import Precision
-from lfjax.decoding.loop import decode
+from lfjax.decoding.loop import decode_on_devices
 from lfjax.decoding.searches import Job
 from lfjax.decoding.seq2seq_lanes import Seq2SeqLanes
 from lfjax.devices import compute_dtype
@@ -77,9 +77,9 @@ class Seq2Seq:
         size = max(1, _SOURCE_TOKENS_AT_ONCE * len(jobs) // max(1, sum(len(job.prompt) for job in jobs)))
         for start in range(0, len(jobs), size):
             chunk = jobs[start : start + size]
-            lanes = Seq2SeqLanes(self._forcing, [job.prompt for job in chunk], seats)
+            lanes = functools.partial(Seq2SeqLanes, self._forcing, seats=seats)
             outputs += [
                 [Output(self._vocabulary.decode(draw.tokens), draw.logprob, draw.ended) for draw in draws]
-                for _, draws in sorted(decode(lanes, chunk, temperature), key=lambda found: found[0])
+                for _, draws in sorted(decode_on_devices(lanes, chunk, temperature), key=lambda found: found[0])
             ]
         return outputs

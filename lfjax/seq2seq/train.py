@@ -4,8 +4,7 @@ import functools
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
+from lfjax import hosts
 from lfjax.config import Precision, Seq2SeqConfig
 from lfjax.devices import compute_dtype
 from lfjax.models.checkpoint import Checkpoint
@@ -40,13 +39,22 @@ def fine_tune(
     held_out = [(source, [target]) for source, target in encode(dev)]
 
     def evaluate(trained: EncoderDecoder) -> dict[str, float]:
-        logprobs = [tokens for (tokens,) in Forcing(trained, dtype).logprobs(held_out)]
-        return {"dev_loss": -float(np.concatenate(logprobs).mean())}
+        own = Forcing(trained, dtype).logprobs(held_out[hosts.index() :: hosts.count()])
+        total = sum(hosts.gather(sum(float(tokens.sum(dtype=float)) for (tokens,) in own)))
+        return {"dev_loss": -total / sum(len(target) for _, (target,) in held_out)}
 
     schedule = Schedule(
-        name, range(config.epochs), config.pairs_per_step, config.learning_rate, config.patience, seed, decays=True
+        name,
+        range(config.epochs),
+        config.pairs_per_step,
+        config.learning_rate,
+        config.patience,
+        seed,
+        precision,
+        decays=True,
+        examples_at_once=config.pairs_at_once,
     )
-    loss = functools.partial(pairs_loss, rate=config.dropout, dtype=dtype)
+    loss = functools.partial(pairs_loss, rate=config.dropout, dtype=dtype, recompute=config.recompute)
     result = fit(
         model,
         loss,
@@ -54,6 +62,7 @@ def fine_tune(
         evaluate,
         schedule,
         folder / "checkpoints",
+        folder / "tensorboard",
     )
     save_t5(result.best, checkpoint, folder)
     return result.history

@@ -6,29 +6,56 @@ from typing import Any
 import jax
 import numpy as np
 import orbax.checkpoint as ocp
+from jax.experimental import multihost_utils
 
+from lfjax import hosts
 from lfjax.errors import UserError
 
 
 class Checkpoints:
-    """The latest arrays and JSON progress of one training phase."""
+    """The latest arrays and JSON progress of one training phase. Only the first host touches the files."""
 
     def __init__(self, folder: Path) -> None:
+        self._folder, self._manager = folder, None
+        if hosts.index() > 0:
+            return
+        alone = ocp.options.MultiprocessingOptions(active_processes={0} if hosts.joined_as() is not None else None)
         options = ocp.CheckpointManagerOptions(
             preservation_policy=ocp.checkpoint_managers.LatestN(1),
             enable_async_checkpointing=False,
             cleanup_tmp_directories=True,
+            create=False,
+            multiprocessing_options=alone,
         )
-        self._folder = folder
-        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        folder.mkdir(parents=True, exist_ok=True)
+        handlers = {
+            "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=alone),
+            "progress": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
+        }
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
 
     def save(self, arrays: Any, progress: dict[str, Any]) -> None:
+        if self._manager is None:
+            return
         leaves = {str(number): np.asarray(leaf) for number, leaf in enumerate(jax.tree.leaves(arrays))}
         items = ocp.args.Composite(arrays=ocp.args.StandardSave(leaves), progress=ocp.args.JsonSave(progress))
-        self._manager.save((self._manager.latest_step() or 0) + 1, args=items, force=True)
+        try:
+            self._manager.save((self._manager.latest_step() or 0) + 1, args=items, force=True)
+        except (ValueError, OSError) as error:  # TensorStore reports a full disk as a ValueError.
+            raise UserError(
+                f"Cannot write a checkpoint in {self._folder} ({str(error)[:300]}). Free some space; the same "
+                "command resumes from the last one."
+            ) from None
 
     def restore(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
-        if (latest := self._manager.latest_step()) is None:
+        found = self._read(like)
+        if (progress := hosts.gather(found and found[1])[0]) is None:
+            return None
+        arrays = found[0] if found else like
+        return multihost_utils.broadcast_one_to_all(arrays) if hosts.count() > 1 else arrays, progress
+
+    def _read(self, like: Any) -> tuple[Any, dict[str, Any]] | None:
+        if self._manager is None or (latest := self._manager.latest_step()) is None:
             return None
         leaves, structure = jax.tree.flatten(like)
         target = {str(number): np.empty(leaf.shape, leaf.dtype) for number, leaf in enumerate(leaves)}

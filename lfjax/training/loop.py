@@ -1,46 +1,36 @@
-"""Adam over all local devices, with early stopping and exact resume."""
+"""Adam over all devices, with early stopping and exact resume."""
 
+import contextlib
 import dataclasses
 import logging
 import math
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Generic, TypeVar
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import optax
-from jaxtyping import Array, Float, Int
 
-from lfjax.devices import parallel, replicate, split_over_devices, sum_over_devices
-from lfjax.errors import UserError
+from lfjax import hosts
+from lfjax.config import Precision
+from lfjax.devices import matmul_flops, replicate
+from lfjax.errors import Terminated, UserError
 from lfjax.progress import progress_bar
 from lfjax.training.checkpoints import Checkpoints
+from lfjax.training.curves import rates, record_epoch
+from lfjax.training.steps import Examples, Loss, epoch_order, launch_arguments, make_steps
 
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 50.0
 
 M = TypeVar("M")
-Loss = Callable[[Any, Any, Any, Int[Array, "batch"], Array], tuple[Float[Array, ""], Array]]
-"""A device's share of a step, as a sum of losses and the number of its terms. It is given the model, the data that
-examples share, their own arrays, their indices and the epoch's key. Dropout must depend on the last two alone."""
-
-
-class Examples(Protocol):
-    steps_per_call: int
-    """How many steps one launch should run."""
-
-    def __len__(self) -> int: ...
-
-    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
-        """An epoch's shuffled steps, with any change that suits these examples on every kind of device."""
-
-    def gather(self, indices: Int[np.ndarray, "devices steps batch"]) -> tuple[Any, Any]:
-        """The data that the examples share, and their own arrays, led by devices and steps. -1 is padding."""
 
 
 @dataclass(frozen=True)
@@ -51,6 +41,8 @@ class Schedule:
     learning_rate: float
     patience: int | None
     seed: int
+    precision: Precision
+    examples_at_once: int | None = None
     decays: bool = False
     """Whether the learning rate rises over the first twentieth of the steps, and then falls to nothing."""
 
@@ -92,6 +84,7 @@ def fit(
     evaluate: Callable[[M], dict[str, float]],
     schedule: Schedule,
     folder: Path,
+    curves: Path,
 ) -> Fit[M]:
     """Train every parameter of `model`, resuming from `folder`. `evaluate` gives a "dev_loss" after each epoch."""
     # Plain lists pass through the compiled step: walking a module would cost more than a small step.
@@ -105,6 +98,7 @@ def fit(
         (state, best), progress = restored[0], _Progress(**restored[1])
         log.info("Resuming %s after %d epochs and %d steps.", schedule.name, len(progress.history), progress.step)
     state = replicate(_to_host(state))
+    hosts.gather(None)  # the first sum over hosts has a short timeout
     saved_at = time.monotonic()
 
     def save_if(due: bool) -> None:
@@ -114,63 +108,59 @@ def fit(
             checkpoints.save((state, best), dataclasses.asdict(progress))
             saved_at = time.monotonic()
 
-    done = len(progress.history) * steps + progress.step
-    with progress_bar(f"Training {schedule.name}", len(schedule.epochs) * steps, "steps", done) as bar:
+    done, size = len(progress.history) * steps + progress.step, examples.steps_per_call
+    bar = progress_bar(f"Training {schedule.name}", len(schedule.epochs) * steps, "steps", done)
+    with bar, _noting_sigterm() as terminated:
         while not progress.finished(schedule):
-            epoch = schedule.epochs[len(progress.history)]
-            order = examples.arrange(_epoch_order(len(examples), schedule, epoch))
-            key = jax.random.fold_in(jax.random.key(schedule.seed), epoch)
-            while progress.step < steps:
-                chunk = order[progress.step : progress.step + examples.steps_per_call]
-                state, loss_sum, terms = run_steps(state, key, *launch_arguments(examples, chunk))
-                progress.step += len(chunk)
+            epoch, started, share = schedule.epochs[len(progress.history)], time.monotonic(), 1 - progress.step / steps
+            order = examples.arrange(epoch_order(len(examples), schedule.examples_per_step, schedule.seed, epoch))
+            launches = (
+                launch_arguments(examples, some, schedule.examples_at_once, stop=terminated.is_set())
+                for some in np.split(order, range(progress.step, steps, size))[1:]
+                if len(some)
+            )
+            arguments = next(launches, None)
+            while arguments:
+                state, *totals = run_steps(state, np.array([schedule.seed, epoch], np.int32), *arguments)
+                arguments = next(launches, None)  # while the devices work
+                loss_sum, terms, stopping = jax.device_get(totals)
+                bar.update(taken := min(size, steps - progress.step))
+                progress.step += taken
                 progress.loss_sum += float(loss_sum)
                 progress.terms += int(terms)
                 _stop_unless(math.isfinite(progress.loss_sum))
-                bar.update(len(chunk))
-                save_if(False)
+                save_if(stopping > 0)
+                if stopping:
+                    hosts.gather(None)  # no host may leave before the first has saved
+                    raise Terminated
+            work = share * len(examples), share * examples.tokens, share * examples.flops
+            speed = rates(*work, time.monotonic() - started, matmul_flops(schedule.precision))
             record = {"epoch": epoch + 1, "train_loss": progress.loss_sum / progress.terms}
             record |= evaluate(jax.tree.unflatten(structure, state[0]))
             _stop_unless(math.isfinite(record["dev_loss"]))
-            log.info("  ".join(f"{name.replace('_', ' ')} {value:.4g}" for name, value in record.items()))
+            record_epoch(curves, record, speed)
             progress = _Progress(history=[*progress.history, record])
             if progress.epochs_since_best() == 0:
                 best = _to_host(state[0])
             save_if(progress.finished(schedule))
+    if any(hosts.gather(terminated.is_set())):
+        raise Terminated
     last = _to_host(state[0])
     return Fit(jax.tree.unflatten(structure, last), jax.tree.unflatten(structure, best), progress.history)
 
 
-def make_steps(loss: Loss, optimizer: optax.GradientTransformation) -> Callable[..., Any]:
-    """The compiled program that takes `count` steps, each on the mean loss of its examples over all devices."""
-
-    def run_steps(
-        state: Any, key: Array, count: Int[Array, ""], indices: Int[Array, "steps batch"], shared: Any, batches: Any
-    ) -> tuple[Any, Float[Array, ""], Int[Array, ""]]:
-        def step(number: Int[Array, ""], carry: Any) -> Any:
-            (params, optimizer_state), loss_sum, terms = carry
-            index, batch = jax.tree.map(lambda array: array[number], (indices, batches))
-            # Reduce after differentiating: a psum inside the loss would scale the gradient by the device count.
-            local = jax.value_and_grad(loss, has_aux=True)(params, shared, batch, index, key)
-            (total, real), gradient = sum_over_devices(local)
-            updates, optimizer_state = optimizer.update(jax.tree.map(lambda g: g / real, gradient), optimizer_state)
-            return (optax.apply_updates(params, updates), optimizer_state), loss_sum + total, terms + real
-
-        return jax.lax.fori_loop(0, count, step, (state, jnp.zeros(()), jnp.zeros((), jnp.int32)))
-
-    return parallel(run_steps, (None, None, None, 0, None, 0), reduced=True, donate=(0,))
-
-
-def launch_arguments(examples: Examples, steps: Int[np.ndarray, "steps batch"]) -> tuple[Any, ...]:
-    """What `make_steps`'s program takes after its state and key."""
-    indices = split_over_devices(np.pad(steps, ((0, examples.steps_per_call - len(steps)), (0, 0)), constant_values=-1))
-    return len(steps), indices, *examples.gather(indices)
-
-
-def _epoch_order(size: int, schedule: Schedule, epoch: int) -> Int[np.ndarray, "steps batch"]:
-    order = np.random.default_rng([schedule.seed, epoch]).permutation(size).astype(np.int32)
-    batch = min(schedule.examples_per_step, size)
-    return np.pad(order, (0, -size % batch), constant_values=-1).reshape(-1, batch)
+@contextlib.contextmanager
+def _noting_sigterm() -> Iterator[threading.Event]:
+    """A scheduler's SIGTERM should cost no steps, so the loop saves before it stops."""
+    noted = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield noted
+        return
+    before = signal.signal(signal.SIGTERM, lambda *_: noted.set())
+    try:
+        yield noted
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
 
 
 def _to_host(tree: M) -> M:

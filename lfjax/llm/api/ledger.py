@@ -3,9 +3,11 @@
 import contextlib
 import json
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from lfjax import hosts
 from lfjax.config import Config
 from lfjax.llm.protocol import Prompt, as_text
 
@@ -24,12 +26,16 @@ class Ledger:
     """Holds tokens, not money, so that prices given later also count what was spent before."""
 
     def __init__(self, config: Config, path: Path | None = None) -> None:
-        self._llms, self._limits, self._path = config.llms(), config.llm, path
+        self._llms, self._limits = config.llms(), config.llm
+        # Appends from several hosts to one file on a network disk would overwrite each other.
+        self._path = path.with_stem(f"{path.stem}.host{hosts.index()}") if path and hosts.index() else path
         self._totals: dict[str, Counter[str]] = defaultdict(Counter)
-        for line in path.read_text("utf-8").split("\n") if path and path.exists() else []:
-            with contextlib.suppress(ValueError):  # a line that a kill cut short
-                section, *usage = json.loads(line)
-                self._count(section, Usage(*usage))
+        for file in path.parent.glob(f"{path.stem}*{path.suffix}") if path else []:
+            for line in file.read_text("utf-8").split("\n"):
+                with contextlib.suppress(ValueError):  # a line that a kill cut short
+                    section, *usage = json.loads(line)
+                    self._count(section, Usage(*usage))
+        self._at_first = self.totals()
 
     def add(self, section: str, usage: Usage) -> None:
         self._count(section, usage)
@@ -38,11 +44,17 @@ class Ledger:
                 file.write("\n" + json.dumps([section, *usage]))
 
     def allows(self, section: str, more: Usage) -> bool:
-        totals, limits = self.totals(), self._limits
-        tokens = totals["input_tokens"] + totals["output_tokens"] + sum(more)
-        if limits.token_budget is not None and tokens > limits.token_budget:
-            return False
-        return limits.budget is None or (totals["cost"] or 0) + (self.cost(section, more) or 0) <= limits.budget
+        """Each host may spend an equal share of what was left."""
+
+        def with_all_hosts(measure: Callable[[dict[str, Any]], float], extra: float) -> float:
+            return measure(self._at_first) + hosts.count() * (measure(self.totals()) - measure(self._at_first) + extra)
+
+        limits = self._limits
+        tokens = with_all_hosts(lambda totals: totals["input_tokens"] + totals["output_tokens"], sum(more))
+        cost = with_all_hosts(lambda totals: totals["cost"] or 0, self.cost(section, more) or 0)
+        return all(
+            most is None or used <= most for used, most in [(tokens, limits.token_budget), (cost, limits.budget)]
+        )
 
     def cost(self, section: str, usage: Usage) -> float | None:
         llm = self._llms[section]

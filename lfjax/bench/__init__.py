@@ -1,0 +1,1 @@
+"""`lfjax bench`: throughput on the devices at hand, with random weights in real shapes."""

@@ -1,0 +1,68 @@
+"""The report's content. The template escapes every text, and the page allows no script and no request."""
+
+import difflib
+import random
+from collections.abc import Iterator, Mapping, Sequence
+from importlib import resources
+from typing import Any, NamedTuple
+
+import jinja2
+
+from lfjax.data.rows import Row
+from lfjax.report import charts
+
+_WORST, _SAMPLED = 100, 200
+_CANDIDATES_SHOWN = 32
+_CHARACTERS_SHOWN = 2000
+
+Table = tuple[Sequence[str], Sequence[Sequence[str]], Sequence[str]]
+"""A header, rows and notes."""
+
+
+class Output(NamedTuple):
+    row: Row
+    score: float
+    """What its output scored by the report's metric."""
+
+
+def render(
+    title: str,
+    results: Mapping[str, Any],
+    tables: Mapping[str, Table],
+    metric: str,
+    outputs: Sequence[Output],
+    histories: Mapping[str, Sequence[Mapping[str, float]]],
+) -> str:
+    """`tables` and `histories` are by the names of test sets and of models."""
+    ordered = sorted(outputs, key=lambda output: output.score)
+    worst, rest = ordered[: min(_WORST, -(-len(ordered) // 3))], ordered[min(_WORST, -(-len(ordered) // 3)) :]
+    confidence = [dict(output.row).get("confidence") for output in outputs]
+    scores = [output.score for output in outputs]
+    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["clip"] = lambda text: text[:_CHARACTERS_SHOWN] + "…" * (len(text) > _CHARACTERS_SHOWN)
+    template = environment.from_string((resources.files(__package__) / "report.html.jinja").read_text("utf-8"))
+    return template.render(
+        title=title,
+        results=results,
+        tables=tables,
+        metric=metric,
+        intervals=charts.intervals(results, metric),
+        kept_share=None if None in confidence else charts.kept_share(confidence, scores, metric),  # type: ignore[arg-type]
+        curves={name: charts.losses(history, name) for name, history in histories.items()},
+        readings={
+            "The worst rows": worst,
+            "A sample of the rest": random.Random(0).sample(rest, min(_SAMPLED, len(rest))),
+        },
+        candidates_shown=_CANDIDATES_SHOWN,
+        word_diff=word_diff,
+    )
+
+
+def word_diff(before: str, after: str) -> Iterator[tuple[str, str]]:
+    """Runs of words, each with the element that shows it: span, del or ins."""
+    old, new = before.split(), after.split()
+    for change, old_start, old_end, new_start, new_end in difflib.SequenceMatcher(None, old, new, False).get_opcodes():
+        if old_end > old_start:
+            yield "span" if change == "equal" else "del", " ".join(old[old_start:old_end])
+        if new_end > new_start and change != "equal":
+            yield "ins", " ".join(new[new_start:new_end])
