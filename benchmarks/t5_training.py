@@ -7,21 +7,19 @@ import argparse
 import functools
 import random
 
-import jax
 import numpy as np
-import optax
 import torch
 import transformers
 from timing import print_rates, race
 from torch.nn.utils.rnn import pad_sequence
 
+from lfjax.bench.jobs import training
 from lfjax.data.public import load_public
-from lfjax.devices import keep_compiled_programs, matmul_flops, replicate
+from lfjax.devices import keep_compiled_programs, matmul_flops
 from lfjax.models import t5
 from lfjax.models.checkpoint import find_checkpoint
 from lfjax.models.vocabulary import Vocabulary
 from lfjax.seq2seq.examples import PackedPairs, pairs_loss
-from lfjax.training.loop import launch_arguments, make_steps
 
 RATE, DROPOUT = 1e-4, 0.1
 
@@ -46,19 +44,8 @@ def compare(name: str, dataset: str, batch: int, steps: int, seed: int, rounds: 
             adam.step()
             adam.zero_grad()
 
-    model, optimizer = t5.load_t5(checkpoint), optax.adam(RATE)
-    (leaves, structure), examples = jax.tree.flatten(model), PackedPairs(pairs, model.config, batch)
-    loss = functools.partial(pairs_loss, rate=DROPOUT, dtype=np.float32)
-    run_steps = make_steps(lambda leaves, *rest: loss(jax.tree.unflatten(structure, leaves), *rest), optimizer)
-    state = replicate((leaves, optimizer.init(leaves)))
-
-    def lfjax() -> None:
-        nonlocal state
-        arranged, size = examples.arrange(order), examples.steps_per_call
-        for start in range(0, steps, size):
-            arguments = launch_arguments(examples, arranged[start : start + size])
-            state, total, _ = run_steps(state, jax.random.key(0), *arguments)
-            float(total)
+    model, loss = t5.load_t5(checkpoint), functools.partial(pairs_loss, rate=DROPOUT, dtype=np.float32)
+    lfjax = training(model, loss, PackedPairs(pairs, model.config, batch), batch).call
 
     timings = race({"PyTorch": pytorch, "lfjax": lfjax}, rounds)
     tokens = np.array([[len(side) for side in pair] for pair in pairs]).sum(0)

@@ -1,14 +1,43 @@
-"""Lists of 8 with CFQ's real lengths, for the reranker benchmarks."""
+"""Lists of 8 with CFQ's real lengths, and an encoder, for the reranker benchmarks."""
 
 import random
+from pathlib import Path
 
+from lfjax.bench import models
 from lfjax.config import MetricsConfig
 from lfjax.data.neighbours import Pairs
 from lfjax.data.public import load_public
 from lfjax.data.rows import Row
 from lfjax.metrics.labels import label
 from lfjax.metrics.scores import open_metrics
+from lfjax.models import bert
+from lfjax.models.checkpoint import Checkpoint, find_checkpoint
+from lfjax.rerank.model import load_reranker, save_reranker
 from lfjax.rerank.training_lists import neighbour_lists
+
+
+def write_encoder(model: str, folder: Path, weights: str) -> Checkpoint:
+    """`model` with a head. With `weights` random or tiny, only its config and its tokenizer are used."""
+    origin = find_checkpoint(model, "--model", bert.MODEL_TYPES)
+    if weights == "tiny":
+        origin.config.update(hidden_size=32, intermediate_size=48, num_hidden_layers=2, num_attention_heads=2)
+    reranker = (
+        load_reranker(origin, seed=0) if weights == "real" else models.random_reranker(bert.BertConfig.of(origin))
+    )
+    folder.mkdir(exist_ok=True)
+    save_reranker(reranker, origin, folder)
+    return Checkpoint(str(folder), folder, "--model")
+
+
+def many_cfq_lists(count: int) -> list[Row]:
+    """Training queries, each with the questions of 8 queries of about its length. Only its own has any quality."""
+    rows = sorted(random.Random(0).sample(load_public("cfq/mcd1")["train"], count), key=lambda row: len(row.source))
+    lists = []
+    for place, row in enumerate(rows):
+        others = [other.references[0] for other in rows[min(place, count - 8) : place + 8]]
+        candidates = [{"text": text, "quality": float(text in row.references)} for text in others]
+        lists.append(Row.model_validate({"source": row.source, "references": row.references, "candidates": candidates}))
+    return random.Random(0).sample(lists, count)
 
 
 def cfq_lists(count: int, seed: int) -> list[Row]:

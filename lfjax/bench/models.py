@@ -39,7 +39,11 @@ def names(size: str) -> dict[str, str]:
 
 
 def reranker(size: str) -> Reranker:
-    config = dataclasses.replace(_ROBERTA_BASE, embedding_width=32, **_TINY) if size == "tiny" else _ROBERTA_BASE
+    tiny = dataclasses.replace(_ROBERTA_BASE, embedding_width=32, **_TINY)
+    return random_reranker(tiny if size == "tiny" else _ROBERTA_BASE)
+
+
+def random_reranker(config: bert.BertConfig) -> Reranker:
     encoder = bert.Encoder(config)
     return _random(Reranker(encoder.embeddings, list(encoder.layers), bert.Head(config.width)))
 

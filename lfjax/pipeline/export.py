@@ -27,7 +27,7 @@ def export(workdir: str | Path, target: str | Path) -> list[Path]:
     """Write `target`/reranker and `target`/programmer, as far as the run has them, and return those written."""
     folder, target = RunFolder(workdir), Path(target).expanduser()
     config = folder.finished_config({}, ())
-    parts = {"reranker": _write_reranker} if config.reranker.layout == "joint" else {}
+    parts = {"reranker": write_cross_encoder} if config.reranker.layout == "joint" else {}
     parts |= {"programmer": _write_programmer} if config.programmer.model else {}
     if not parts:
         raise UserError(f"{folder.path} cannot be exported. {_SHARED}")
@@ -44,7 +44,7 @@ def export(workdir: str | Path, target: str | Path) -> list[Path]:
     return [target / name for name in parts]
 
 
-def _write_reranker(checkpoint: Checkpoint, folder: Path, config: Config) -> None:
+def write_cross_encoder(checkpoint: Checkpoint, folder: Path, config: Config) -> None:
     kind = checkpoint.config["model_type"]
     prefix = "bert." if kind == "bert" else "roberta."
     tensors = {prefix * (not n.startswith("classifier.")) + n: read() for n, read in checkpoint.tensors().items()}
