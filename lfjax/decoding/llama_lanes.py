@@ -10,7 +10,7 @@ from jaxtyping import Array, Float, Int
 
 from lfjax.batching import round_up
 from lfjax.decoding.lanes import Lanes, Root, lane_count, on_default_device
-from lfjax.models.key_values import KeyValues, Placement
+from lfjax.models.key_values import KeyValues, Placement, cache_dtype
 from lfjax.models.layers import RMSNorm, wide_product
 from lfjax.models.llama import Llama
 from lfjax.models.pairs import common_length
@@ -26,7 +26,7 @@ class LlamaLanes(Lanes):
         self._model = model = on_default_device(model)
         self._embedding = model.embedding.get_value()
         config, dtype = model.config, self._embedding.dtype
-        column_bytes = 2 * config.layers * config.kv_heads * config.head_width * dtype.itemsize
+        column_bytes = 2 * config.layers * config.kv_heads * config.head_width * cache_dtype(dtype).itemsize
         # At most 32 lanes on a CPU: each holds a whole prompt, and every step reads them all.
         count = lane_count(len(prompts), max(seats, 4), (max(map(len, prompts)) + seats * 32) * column_bytes, 128)
         columns = round_up(max(map(len, sorted(prompts, key=self.turn)[:count])) + self.column_step, self.column_step)

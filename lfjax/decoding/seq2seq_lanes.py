@@ -13,7 +13,7 @@ from lfjax.batching import bucket
 from lfjax.decoding.lanes import Lanes, Root, lane_count, on_default_device, widen
 from lfjax.models.encoder_decoder import Attention, Ends, Mask, States, logits_of
 from lfjax.models.forcing import Forcing
-from lfjax.models.key_values import KeyValues, Placement
+from lfjax.models.key_values import KeyValues, Placement, cache_dtype
 from lfjax.models.layers import Noise, additive
 
 _SOURCE_COLUMNS = 32
@@ -29,7 +29,7 @@ class Seq2SeqLanes(Lanes):
         config, layers = self._model.config, list(self._model.decoder.layers)
         distinct = list(dict.fromkeys(map(tuple, sources)))
         self._encoded = dict(zip(distinct, forcing.encode(distinct), strict=True))
-        column_bytes = 2 * len(layers) * config.heads * config.head_width * self._dtype.itemsize
+        column_bytes = 2 * len(layers) * config.heads * config.head_width * cache_dtype(self._dtype).itemsize
         # Every step reads every lane, so a lane should serve several sources before the last ones leave it idle.
         lane_bytes, cpu_tokens = (
             (max(map(len, sources)) + seats * 64) * column_bytes,

@@ -6,7 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
 
+from lfjax.devices import on_accelerator
 from lfjax.models.layers import attend
+
+
+def cache_dtype(dtype: np.dtype) -> np.dtype:
+    """A CPU would convert a whole bfloat16 cache to write one token in it."""
+    return dtype if on_accelerator() else np.dtype(np.float32)
 
 
 class Placement(NamedTuple):
@@ -28,6 +34,7 @@ class KeyValues(NamedTuple):
 
     @classmethod
     def empty(cls, lanes: int, heads: int, columns: int, width: int, dtype: np.dtype) -> "KeyValues":
+        dtype = cache_dtype(dtype)
         return cls(jnp.zeros((lanes, heads, width, columns), dtype), jnp.zeros((lanes, heads, columns, width), dtype))
 
     def put(
@@ -38,8 +45,8 @@ class KeyValues(NamedTuple):
         column: Int[Array, "tokens"],
     ) -> "KeyValues":
         return KeyValues(
-            self.keys.at[lane, :, :, column].set(keys, mode="drop"),
-            self.values.at[lane, :, column].set(values, mode="drop"),
+            self.keys.at[lane, :, :, column].set(keys.astype(self.keys.dtype), mode="drop"),
+            self.values.at[lane, :, column].set(values.astype(self.values.dtype), mode="drop"),
         )
 
     def attend(
@@ -56,5 +63,6 @@ class KeyValues(NamedTuple):
         seated = seated.at[place.lane, place.seat].set(queries.reshape(tokens, kv_heads, group, width), mode="drop")
         seated = seated.transpose(0, 2, 1, 3, 4).reshape(lanes, kv_heads, seats * group, width)
         keys, values = self.keys[..., :columns].swapaxes(2, 3), self.values[:, :, :columns]
-        mixed = attend(seated, keys, values, jnp.repeat(mask, group, axis=2)).reshape(lanes, kv_heads, seats, -1)
-        return mixed.at[place.lane, :, place.seat].get(mode="clip").reshape(tokens, -1)
+        mixed = attend(seated.astype(keys.dtype), keys, values, jnp.repeat(mask, group, axis=2))
+        mixed = mixed.reshape(lanes, kv_heads, seats, -1)
+        return mixed.at[place.lane, :, place.seat].get(mode="clip").reshape(tokens, -1).astype(queries.dtype)
