@@ -44,7 +44,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     status = _run(arguments, overrides)
     if status and hosts.joined_as() is not None:
-        os._exit(status)  # a normal exit would wait for hosts that are waiting for this one
+        hosts.leave(status)
     return status
 
 

@@ -1,6 +1,7 @@
 """The devices at hand: the one pmap, precision, and compiled programs kept between runs."""
 
 import functools
+import os
 import resource
 import sys
 import timeit
@@ -18,6 +19,12 @@ from lfjax.config import Precision
 
 _AXIS = "devices"
 _limit: int | None = None
+
+# On an H100, tuning each product's kernel made compiling up to seven times as slow, and the large products no faster.
+# JAX reads these as it starts, and the user's own flags come later, so they win.
+_GPU_FLAGS = "--xla_gpu_enable_triton_gemm=false --xla_gpu_autotune_level=0"
+if _GPU_FLAGS not in (_flags := os.environ.get("XLA_FLAGS", "")):
+    os.environ["XLA_FLAGS"] = f"{_GPU_FLAGS} {_flags}"
 
 
 def on_accelerator() -> bool:

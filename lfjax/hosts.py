@@ -8,9 +8,10 @@ import itertools
 import json
 import os
 import sys
+import time
 import zlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 from lfjax.errors import UserError
 
@@ -19,6 +20,7 @@ V = TypeVar("V")
 
 # Hosts wait out each other's shares of a stage. One that is lost is noticed by its heartbeat, not by this.
 _WAIT_MILLISECONDS = 30 * 86_400_000
+_SECONDS_TO_LINGER = 5
 _exchanges = itertools.count()
 _together = False
 
@@ -45,6 +47,13 @@ def join(hosts: str | None, host: int | None, coordinator: str | None) -> None:
         jax.distributed.initialize(**settings)
     except (ValueError, RuntimeError) as error:
         raise UserError(f"The hosts could not join ({error}). Give --coordinator, --hosts and --host.") from None
+
+
+def leave(status: int) -> NoReturn:
+    """Exit now. A normal exit would wait for hosts that may be waiting for this one."""
+    if joined_as() == 0:
+        time.sleep(_SECONDS_TO_LINGER)  # without their coordinator, the others abort before they can say why
+    os._exit(status)
 
 
 def joined_as() -> int | None:

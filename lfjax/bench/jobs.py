@@ -36,7 +36,7 @@ class Workload(NamedTuple):
 
 
 def frozen_pass(size: str, dtype: np.dtype) -> Workload:
-    model, lists = models.reranker(size), _amount(size, 8, 2048)
+    model, lists = models.reranker(size), _amount(size, 8, 4096)
     groups, catalogue = _lists(lists, 32)
     assert model.embeddings is not None
     encoder, tokens = PackedEncoder(model.embeddings, list(model.layers)[:-1], dtype), int(catalogue.length.sum())
@@ -58,15 +58,11 @@ def reranker_training(size: str, dtype: np.dtype, per_step: int) -> Workload:
 
 
 def scoring(size: str, dtype: np.dtype, layout: Layout) -> Workload:
-    model, texts = models.reranker(size), models.text_lists(_amount(size, 8 if layout == "joint" else 24, 2048))
+    model, texts = models.reranker(size), models.text_lists(_amount(size, 8 if layout == "joint" else 24, 4096))
     scorer, layouts = GroupScorer(model, dtype), Layouts(models.tokenizer(), layout, 512)
-
-    def groups() -> list[Group]:
-        return [group for some in layouts.groups(texts) for group in some]
-
-    lengths = [len(group.tokens) for group in groups()]
+    lengths = [len(group.tokens) for groups in layouts.chunks(texts) for group in groups]
     flops = model.flops(sum(lengths), 8 * len(texts), float(np.mean(lengths)))
-    return Workload(lambda: scorer(groups()), len(texts), sum(lengths), flops)
+    return Workload(lambda: scorer(layouts.chunks(texts)), len(texts), sum(lengths), flops)
 
 
 def t5_training(size: str, dtype: np.dtype) -> Workload:

@@ -10,26 +10,24 @@ from jaxtyping import Array, Float, Int
 
 from lfjax.batching import round_up
 from lfjax.decoding.lanes import Lanes, Root, lane_count, on_default_device
+from lfjax.devices import on_accelerator
 from lfjax.models.key_values import KeyValues, Placement, cache_dtype
 from lfjax.models.layers import RMSNorm, wide_product
 from lfjax.models.llama import Llama
 from lfjax.models.pairs import common_length
 
-_PREFILL_CHUNK = 256
-_PREFILL_STEP = 32
-
 
 class LlamaLanes(Lanes):
-    column_step = 64
-
     def __init__(self, model: Llama, prompts: Sequence[Sequence[int]], seats: int) -> None:
+        # A CPU pays for padding; an accelerator pays for shapes and for launches.
+        self.column_step, self._chunk, self._step = (256, 2048, 256) if on_accelerator() else (64, 256, 32)
         self._model = model = on_default_device(model)
         self._embedding = model.embedding.get_value()
         config, dtype = model.config, self._embedding.dtype
         column_bytes = 2 * config.layers * config.kv_heads * config.head_width * cache_dtype(dtype).itemsize
         # At most 32 lanes on a CPU: each holds a whole prompt, and every step reads them all.
         count = lane_count(len(prompts), max(seats, 4), (max(map(len, prompts)) + seats * 32) * column_bytes, 128)
-        columns = round_up(max(map(len, sorted(prompts, key=self.turn)[:count])) + self.column_step, self.column_step)
+        columns = round_up(max(map(len, sorted(prompts, key=self.turn)[:count])) + 64, self.column_step)
         caches = [KeyValues.empty(count, config.kv_heads, columns, config.head_width, dtype) for _ in model.layers]
         super().__init__(list(model.layers), caches, seats)
         self._held: list[Sequence[int]] = [[] for _ in range(count)]
@@ -55,12 +53,12 @@ class LlamaLanes(Lanes):
     def _prefill(self, lane: int, tokens: Sequence[int], donor: int, shared: int) -> None:
         """Put `tokens` in a lane. The first `shared` of them are copied from the lane `donor`."""
         caches = _take_lane(self._caches, donor)
-        for start in range(shared, len(tokens), _PREFILL_CHUNK):
-            chunk = tokens[start : start + _PREFILL_CHUNK]
-            seat = np.arange(round_up(len(chunk), _PREFILL_STEP), dtype=np.int32)
+        for start in range(shared, len(tokens), self._chunk):
+            chunk = tokens[start : start + self._chunk]
+            seat = np.arange(round_up(len(chunk), self._step), dtype=np.int32)
             position = start + seat
             # A chunk attends only as far as its own end, which halves the work on a long prompt.
-            reach = min(round_up(start + len(chunk), _PREFILL_CHUNK + _PREFILL_STEP), self.columns)
+            reach = min(round_up(start + len(chunk), self._chunk + self._step), self.columns)
             visible = np.arange(reach) <= position[None, :, None]
             place = (position, (seat >= len(chunk)).astype(np.int32), position, seat, visible)
             self._forward(np.pad(np.array(chunk, np.int32), (0, len(seat) - len(chunk))), caches, place)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from lfjax.batching import bucket, round_up
+from lfjax.batching import round_up
 from lfjax.decoding.lanes import Lanes
 from lfjax.decoding.searches import Beams, Draw, Fed, Job, Sampling, Search
 from lfjax.decoding.successors import likeliest, sample
@@ -96,7 +96,7 @@ def _advance(
         for seat, column in enumerate(searches[lane].free_columns(roots[lane].position, len(frontier)))
     ]
     lanes.widen(max(node.column for node in nodes) + 1)
-    size = bucket(len(nodes), 64) if on_accelerator() else round_up(len(nodes), 16)
+    size = round_up(len(nodes), 512) if on_accelerator() else round_up(len(nodes), 16)
     token, position, lane_of, column_of, seat_of = np.zeros((5, size), np.int32)
     lane_of[:] = lanes.count
     visible = np.zeros((lanes.count, lanes.seats, lanes.columns), bool)

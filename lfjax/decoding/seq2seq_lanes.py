@@ -11,20 +11,17 @@ from jaxtyping import Array, Bool, Float, Int
 
 from lfjax.batching import bucket
 from lfjax.decoding.lanes import Lanes, Root, lane_count, on_default_device, widen
+from lfjax.devices import on_accelerator
 from lfjax.models.encoder_decoder import Attention, Ends, Mask, States, logits_of
 from lfjax.models.forcing import Forcing
 from lfjax.models.key_values import KeyValues, Placement, cache_dtype
 from lfjax.models.layers import Noise, additive
 
-_SOURCE_COLUMNS = 32
-_FEWEST_LANES = 16
-_TOKENS_ADMITTED = 128
-
 
 class Seq2SeqLanes(Lanes):
-    column_step = 32
-
     def __init__(self, forcing: Forcing, sources: Sequence[Sequence[int]], seats: int) -> None:
+        # A CPU pays for padding; an accelerator pays for shapes and for launches.
+        self.column_step, self._fewest_lanes, self._chunk = (64, 1024, 8192) if on_accelerator() else (32, 16, 128)
         self._model, self._dtype = on_default_device(forcing.model), forcing.dtype
         config, layers = self._model.config, list(self._model.decoder.layers)
         distinct = list(dict.fromkeys(map(tuple, sources)))
@@ -42,7 +39,7 @@ class Seq2SeqLanes(Lanes):
             return [KeyValues.empty(count, config.heads, columns, config.head_width, self._dtype) for _ in layers]
 
         super().__init__(layers, caches(self.column_step), seats)
-        self._memories = caches(_SOURCE_COLUMNS)
+        self._memories = caches(self.column_step)
         self._source_lengths = np.zeros(count, np.int32)
         self._positions = np.zeros((count + 1, self.columns), np.int32)  # of each column; the last lane is padding's
 
@@ -57,18 +54,18 @@ class Seq2SeqLanes(Lanes):
             return
         lengths = list(map(len, prompts.values()))
         self._source_lengths[list(prompts)] = lengths
-        widen(self._memories, bucket(max(lengths), _SOURCE_COLUMNS))
-        padding = -sum(lengths) % _TOKENS_ADMITTED
+        widen(self._memories, bucket(max(lengths), self.column_step))
+        padding = -sum(lengths) % self._chunk
         states = np.pad(np.concatenate([self._encoded[tuple(ids)] for ids in prompts.values()]), ((0, padding), (0, 0)))
         lane = np.repeat([*prompts, self.count], [*lengths, padding])
         column = np.concatenate([np.arange(length) for length in (*lengths, padding)])
-        for start in range(0, len(lane), _TOKENS_ADMITTED):
-            chunk = jax.device_put([array[start : start + _TOKENS_ADMITTED] for array in (states, lane, column)])
+        for start in range(0, len(lane), self._chunk):
+            chunk = jax.device_put([array[start : start + self._chunk] for array in (states, lane, column)])
             for index, layer in enumerate(self._layers):
                 self._memories[index] = _remember(self._layer_structure, layer, self._memories[index], *chunk)
 
     def narrow(self, live: list[int]) -> list[int]:
-        count = max(self.count // 2, _FEWEST_LANES)
+        count = max(self.count // 2, self._fewest_lanes)
         if len(live) > count or 2 * count > self.count:
             return live
         kept = np.resize(live, count)

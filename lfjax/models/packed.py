@@ -1,8 +1,11 @@
 """Run encoder layers over sequences packed into rows, on every device."""
 
-from collections.abc import Iterator, Sequence
+import functools
+import math
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int
@@ -46,18 +49,22 @@ def device_batches(lengths: Sequence[int]) -> Iterator[tuple[int, int, list[list
     """Batches that suit the devices: the rows on each device, their width, and the indices in each row."""
     devices = len(local_devices())
     # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
-    min_width, step, tokens = (256, 128, 32_768) if on_accelerator() else (192, 16, 1024)
-    if sum(lengths) < 4 * tokens:  # too little work to repay a finer shape
+    min_width, step, tokens = (256, 128, 65_536) if on_accelerator() else (192, 16, 1024)
+    if sum(lengths) < 4 * tokens and not on_accelerator():  # too little work to repay a finer shape
         step *= 2
     for width, rows in pack(lengths, min_width=min_width, width_step=step, tokens=tokens, devices=devices):
-        yield min(bucket(-(-len(rows) // devices)), max(1, tokens // width)), width, rows
+        needed = -(-len(rows) // devices)
+        height = 8 ** math.ceil(math.log2(max(needed, 8)) / 3) if on_accelerator() else bucket(needed)
+        yield min(height, max(1, tokens // width)), width, rows
 
 
 class PackedEncoder:
     """Embeddings and some layers, without dropout. One layer is compiled for each shape, and serves them all."""
 
     def __init__(self, embeddings: Embeddings, layers: Sequence[EncoderLayer], dtype: np.dtype) -> None:
-        self._embeddings, self._layers = replicate((embeddings, list(layers)))
+        # Flattened once: walking a module costs more than launching its program.
+        self._embeddings, self._layers = replicate((embeddings, [jax.tree.leaves(layer) for layer in layers]))
+        self._structure = jax.tree.structure(layers[0]) if layers else None
         self._zero = np.zeros((), dtype)
         self.dtype, self.width = dtype, embeddings.width
 
@@ -73,12 +80,13 @@ class PackedEncoder:
                 for index in indices:
                     span = np.s_[device, row, column : column + lengths[index]]
                     packed[span], group_of[span] = groups[index].tokens, index + 1
-                    part_of[span] = np.searchsorted(groups[index].starts, np.arange(lengths[index]), side="right")
+                    for start in groups[index].starts:
+                        part_of[device, row, column + start : column + lengths[index]] += 1
                     places[index] = device, row, column
                     column += lengths[index]
             hidden, visible = _embed(self._embeddings, self._zero, packed, group_of, part_of)
             for layer in self._layers:
-                hidden = _run_layer(layer, hidden, visible)
+                hidden = _layer_program(self._structure)(layer, hidden, visible)
             yield Batch(hidden, visible, places)
 
     def outputs(self, groups: Sequence[Group]) -> Iterator[dict[int, Float[np.ndarray, "tokens width"]]]:
@@ -103,4 +111,8 @@ def _embed_rows(
 
 
 _embed = parallel(_embed_rows, (None, None, 0, 0, 0))
-_run_layer = parallel(EncoderLayer.__call__, (None, 0, 0))
+
+
+@functools.cache
+def _layer_program(structure: jax.tree_util.PyTreeDef) -> Callable[..., Array]:
+    return parallel(lambda leaves, x, visible: jax.tree.unflatten(structure, leaves)(x, visible), (None, 0, 0))

@@ -18,7 +18,7 @@ TextList = tuple[str, Sequence[str]]
 """A source and its candidates."""
 
 _GROUP_TOKENS = 512
-_LISTS_AT_ONCE = 1024
+_LISTS_AT_ONCE = 512
 
 
 class Layouts:
@@ -45,6 +45,11 @@ class Layouts:
             laid_out.append(groups)
         return laid_out
 
+    def chunks(self, lists: Sequence[TextList]) -> Iterator[list[Group]]:
+        """The groups of a few hundred lists at a time."""
+        for start in range(0, len(lists), _LISTS_AT_ONCE):
+            yield [group for groups in self.groups(lists[start : start + _LISTS_AT_ONCE]) for group in groups]
+
     def count_cuts(self, lists: Sequence[TextList]) -> int:
         """How many source-candidate pairs are too long to be seen whole."""
         # No token is shorter than a byte, so most lists need no tokenising.
@@ -65,8 +70,12 @@ class Layouts:
             yield from ((next(ids), list(itertools.islice(ids, len(candidates)))) for _, candidates in some)
 
     def _joint(self, prefix: list[int], parts: list[list[int]]) -> list[Group]:
-        types = [[0] * len(prefix) + [self._candidate_type] * len(part) for part in parts]
-        return [Group(make_tokens(prefix + part, None, kinds), [0]) for part, kinds in zip(parts, types, strict=True)]
+        longest = make_tokens(prefix + max(parts, key=len), None, self._candidate_type)
+        longest[: len(prefix), 2] = 0
+        groups = [Group(longest[: len(prefix) + len(part)].copy(), (0,)) for part in parts]
+        for group, part in zip(groups, parts, strict=True):
+            group.tokens[len(prefix) :, 0] = part
+        return groups
 
     def _shared(self, prefix: list[int], parts: list[list[int]]) -> list[Group]:
         # Attention is quadratic in a group's length, so a long list repeats its source in several.

@@ -2,7 +2,7 @@
 
 import functools
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from jaxtyping import Array, Float
@@ -47,9 +47,8 @@ class Scorer:
         for source, texts in lists:
             distinct[source].update(dict.fromkeys(texts))
         merged = [(source, list(texts)) for source, texts in distinct.items()]
-        groups = [group for laid_out in self.layouts.groups(merged) for group in laid_out]
         pairs = ((source, text) for source, texts in merged for text in texts)
-        scores = dict(zip(pairs, self._score_groups(groups), strict=True))
+        scores = dict(zip(pairs, self._score_groups(self.layouts.chunks(merged)), strict=True))
         return [[scores[source, text] for text in texts] for source, texts in lists]
 
 
@@ -61,14 +60,19 @@ class GroupScorer:
         self._lower = PackedEncoder(model.embeddings, list(model.layers)[:-1], dtype)
         self._upper = replicate(model.upper(1))
 
-    def __call__(self, groups: Sequence[Group]) -> list[float]:
-        scores: list[list[float]] = [[] for _ in groups]
-        for seats, launched in one_ahead(self._launch(batch, groups) for batch in self._lower.batches(groups)):
+    def __call__(self, chunks: Iterable[Sequence[Group]]) -> list[float]:
+        """The devices score one chunk while the next is laid out."""
+        launches = ([self._launch(batch, groups) for batch in self._lower.batches(groups)] for groups in chunks)
+        return [score for chunk in one_ahead(launches) for score in self._collect(chunk)]
+
+    def _collect(self, launches: list[tuple[Seats, Float[Array, "devices rows seats"]]]) -> list[float]:
+        scores: dict[int, list[float]] = defaultdict(list)
+        for seats, launched in launches:
             found = np.asarray(launched).tolist()
             for (device, row), seated in seats.items():
                 for (index, _), score in zip(seated, found[device][row], strict=False):
                     scores[index].append(score)
-        return [score for group in scores for score in group]
+        return [score for index in sorted(scores) for score in scores[index]]
 
     def _launch(self, batch: Batch, groups: Sequence[Group]) -> tuple[Seats, Float[Array, "devices rows seats"]]:
         seats: Seats = defaultdict(list)

@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Generic, TypeVar
@@ -110,7 +111,7 @@ def fit(
 
     done, size = len(progress.history) * steps + progress.step, examples.steps_per_call
     bar = progress_bar(f"Training {schedule.name}", len(schedule.epochs) * steps, "steps", done)
-    with bar, _noting_sigterm() as terminated:
+    with bar, _noting_sigterm() as terminated, ThreadPoolExecutor(1) as helper:
         while not progress.finished(schedule):
             epoch, started, share = schedule.epochs[len(progress.history)], time.monotonic(), 1 - progress.step / steps
             order = examples.arrange(epoch_order(len(examples), schedule.examples_per_step, schedule.seed, epoch))
@@ -119,10 +120,10 @@ def fit(
                 for some in np.split(order, range(progress.step, steps, size))[1:]
                 if len(some)
             )
-            arguments = next(launches, None)
-            while arguments:
+            prepared = helper.submit(next, launches, None)
+            while arguments := prepared.result():
+                prepared = helper.submit(next, launches, None)  # while the devices work
                 state, *totals = run_steps(state, np.array([schedule.seed, epoch], np.int32), *arguments)
-                arguments = next(launches, None)  # while the devices work
                 loss_sum, terms, stopping = jax.device_get(totals)
                 bar.update(taken := min(size, steps - progress.step))
                 progress.step += taken
