@@ -57,7 +57,7 @@ if __name__ == "__main__":
     parser.add_argument("--epochs", type=int, default=100)
     parser.add_argument("--whole", action="store_true")
     given = parser.parse_args()
-    logging.basicConfig(format="%(relativeCreated)7.0f ms %(message)s")
+    logging.basicConfig(format="%(relativeCreated)7.0f ms %(message)s", force=True)
     logging.getLogger("lfjax").setLevel(logging.INFO)
     for size in sorted(given.lists):
         with tempfile.TemporaryDirectory() as folder:

@@ -13,6 +13,7 @@ import filelock
 import platformdirs
 
 from lfjax import hosts
+from lfjax.errors import UserError
 from lfjax.progress import progress_bar
 
 T = TypeVar("T")
@@ -42,12 +43,22 @@ class Store:
         cache_folder().mkdir(parents=True, exist_ok=True, mode=0o700)
         self._max_bytes, self._opened, host = max_bytes, time.time(), hosts.joined_as()
         path = cache_folder() / (f"{name}.sqlite" if host is None else f"{name}.host{host}.sqlite")
+        try:
+            self._open(path, name, alone=host is None)
+        except sqlite3.DatabaseError as error:
+            raise UserError(
+                f"The cache file {path} cannot be used ({error}). If the disk is full, free some space. If the file "
+                "is damaged, move it away: what it held will be computed or requested again."
+            ) from None
+
+    def _open(self, path: Path, name: str, *, alone: bool) -> None:
+        max_bytes = self._max_bytes
         self._db = sqlite3.connect(path, timeout=600, check_same_thread=False)
         # Two processes that set a journal mode at once fail without waiting.
         with filelock.FileLock(cache_folder() / ".lock"):
             # A log lets hundreds of replies a second each have a commit. But large values would be written twice,
             # and its shared memory is not safe on a network disk.
-            if max_bytes is None and host is None:
+            if max_bytes is None and alone:
                 self._db.executescript("PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;")
             # Use is recorded in a table of its own, so that a read does not rewrite a large value.
             self._db.executescript("""

@@ -8,7 +8,8 @@ from hypothesis import settings
 
 import lfjax
 import tiny
-from mock_server import MockServer
+from lfjax.config import BASELINES
+from mock_server import MockServer, obey
 
 settings.register_profile("quick", max_examples=40, deadline=None, derandomize=True, database=None)
 settings.load_profile("quick")
@@ -86,6 +87,35 @@ def given_config(tmp_path_factory, encoder_folder):
 def given_run(tmp_path_factory, given_config):
     workdir = tmp_path_factory.mktemp("given") / "run"
     lfjax.train(given_config, workdir)
+    return workdir
+
+
+@pytest.fixture(scope="session")
+def obedient():
+    server = MockServer(obey)
+    yield server
+    server.close()
+
+
+@pytest.fixture(scope="session")
+def editing_config(obedient, encoder_folder, t5_folder, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("editing")
+    rows, other = tiny.flawed_rows(60), tiny.flawed_rows(66)[60:]
+    other[0]["candidates"] = [" "]
+    return tiny.config(encoder_folder, {
+        "data.train": str(tiny.write_jsonl(folder / "rows.jsonl", rows)),
+        "data.more_tests": (f"other={tiny.write_jsonl(folder / 'other.jsonl', other)}",),
+        "llm.model": "openai:a", "llm.base_url": obedient.url, "generate.candidates": 1, "generate.max_draws": 1,
+        "programmer.model": str(t5_folder), "programmer.epochs": 15, "programmer.pairs_per_step": 4,
+        "programmer.learning_rate": 1e-2,
+        "programmer.dropout": 0.0, "programmer.no_action_share": 0.0, "programmer.learns_from": "drafts",
+        "programmer.max_output_tokens": 24, "interpreter.exemplars": 2, "evaluate.baselines": BASELINES,
+    })  # fmt: skip
+
+
+@pytest.fixture(scope="session")
+def editing_run(editing_config, tmp_path_factory):
+    lfjax.train(editing_config, workdir := tmp_path_factory.mktemp("edited") / "run")
     return workdir
 
 

@@ -3,6 +3,7 @@
 import http.server
 import itertools
 import json
+import re
 import threading
 
 
@@ -32,6 +33,16 @@ def answer(choices, output_tokens=None):
         {},
         {"choices": choices, "usage": {"prompt_tokens": 100, "completion_tokens": output_tokens or 5 * len(choices)}},
     )
+
+
+def obey(body):
+    """Carry out the last turn's actions. Asked for a first draft, it writes one with the usual flaw."""
+    turn = body["messages"][-1]["content"]
+    fields = dict(re.findall(r"^([A-Z][\w ]+): (.*)$", turn, re.MULTILINE))
+    if "Draft" not in fields:
+        return answer([choice(body, f"Z {fields.get('Input', 'nothing')}")] * body.get("n", 1))
+    words = [word for word in fields["Draft"].split() if word not in fields.get("Words to delete", "").split()]
+    return answer([choice(body, " ".join([*words, *fields.get("Words to insert", "").split()]))])
 
 
 class MockServer(http.server.ThreadingHTTPServer):

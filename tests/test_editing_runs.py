@@ -1,8 +1,6 @@
 """Whole runs with a programmer, against a server that does what the prompt asks."""
 
 import json
-import random
-import re
 import shutil
 
 import numpy as np
@@ -12,55 +10,9 @@ import sacrebleu
 import lfjax
 import tiny
 from lfjax.cli import main
-from lfjax.config import BASELINES
 from lfjax.errors import UserError
 from lfjax.refine.methods import METHODS
 from mock_server import MockServer, answer, choice
-
-
-def obey(body):
-    """Carry out the last turn's actions. Asked for a first draft, it writes one with the usual flaw."""
-    turn = body["messages"][-1]["content"]
-    fields = dict(re.findall(r"^([A-Z][\w ]+): (.*)$", turn, re.MULTILINE))
-    if "Draft" not in fields:
-        return answer([choice(body, f"Z {fields.get('Input', 'nothing')}")] * body.get("n", 1))
-    words = [word for word in fields["Draft"].split() if word not in fields.get("Words to delete", "").split()]
-    return answer([choice(body, " ".join([*words, *fields.get("Words to insert", "").split()]))])
-
-
-def flawed_rows(count, flaw="Z "):
-    rng = random.Random(0)
-    texts = [f"{rng.choice(tiny.WORDS)} {number}" for number in range(count)]
-    return [{"source": text, "reference": text, "candidates": [flaw + text]} for text in texts]
-
-
-@pytest.fixture(scope="module")
-def server():
-    server = MockServer(obey)
-    yield server
-    server.close()
-
-
-@pytest.fixture(scope="module")
-def editing_config(server, encoder_folder, t5_folder, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("editing")
-    rows, other = flawed_rows(60), flawed_rows(66)[60:]
-    other[0]["candidates"] = [" "]
-    return tiny.config(encoder_folder, {
-        "data.train": str(tiny.write_jsonl(folder / "rows.jsonl", rows)),
-        "data.more_tests": (f"other={tiny.write_jsonl(folder / 'other.jsonl', other)}",),
-        "llm.model": "openai:a", "llm.base_url": server.url, "generate.candidates": 1, "generate.max_draws": 1,
-        "programmer.model": str(t5_folder), "programmer.epochs": 15, "programmer.pairs_per_step": 4,
-        "programmer.learning_rate": 1e-2,
-        "programmer.dropout": 0.0, "programmer.no_action_share": 0.0, "programmer.learns_from": "drafts",
-        "programmer.max_output_tokens": 24, "interpreter.exemplars": 2, "evaluate.baselines": BASELINES,
-    })  # fmt: skip
-
-
-@pytest.fixture(scope="module")
-def editing_run(editing_config, tmp_path_factory):
-    lfjax.train(editing_config, workdir := tmp_path_factory.mktemp("edited") / "run")
-    return workdir
 
 
 def results_of(run):
@@ -91,15 +43,15 @@ def test_a_further_test_set_has_its_own_results_and_its_empty_draft_is_generated
     assert rows[0]["outputs"]["initial"] == "Z " + rows[0]["source"]
 
 
-def test_predict_post_edits_in_a_moved_run_and_keeps_the_trace(editing_run, server, tmp_path):
+def test_predict_post_edits_in_a_moved_run_and_keeps_the_trace(editing_run, obedient, tmp_path):
     run = lfjax.load(shutil.copytree(editing_run, tmp_path / "moved"))
     drafts = [{"source": "lake 77", "candidates": ["Z lake 77"]}, {"source": "road 78", "candidates": ["road 78"]}]
-    before = len(server.bodies)
+    before = len(obedient.bodies)
     flawed, sound = run.predict(drafts)
     assert (flawed.output, flawed.texts, sound.output) == ("lake 77", ["Z lake 77"], "road 78")
     assert flawed.trace[0] == {"draft": "Z lake 77", "actions": ["DELETE Z"], "rewrite": "lake 77", "outcome": "kept"}
     assert [done["outcome"] for done in sound.trace] == ["no_action"]
-    assert len(server.bodies) == before + 1
+    assert len(obedient.bodies) == before + 1
 
 
 def test_editing_can_be_turned_off_and_then_needs_no_llm(editing_run):
@@ -107,8 +59,8 @@ def test_editing_can_be_turned_off_and_then_needs_no_llm(editing_run):
     assert run.predict([{"source": "lake 7", "candidates": ["Z lake 7"]}])[0].output == "Z lake 7"
 
 
-def test_no_prompt_shows_its_own_source_as_an_exemplar(editing_run, server):
-    prompts = [[m["content"] for m in body["messages"] if m["role"] == "user"] for body in server.bodies]
+def test_no_prompt_shows_its_own_source_as_an_exemplar(editing_run, obedient):
+    prompts = [[m["content"] for m in body["messages"] if m["role"] == "user"] for body in obedient.bodies]
     shown = [[turn.partition("\n")[0] for turn in turns] for turns in prompts if len(turns) > 2]
     assert shown
     assert all(sources[-1] not in sources[:-1] for sources in shown)

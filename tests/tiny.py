@@ -101,6 +101,12 @@ def rated_rows(count, seed=0):
     return rows
 
 
+def flawed_rows(count, flaw="Z "):
+    rng = random.Random(0)
+    texts = [f"{rng.choice(WORDS)} {number}" for number in range(count)]
+    return [{"source": text, "reference": text, "candidates": [flaw + text]} for text in texts]
+
+
 def write_jsonl(path, rows):
     path.write_text("".join(json.dumps(row) + "\n" for row in rows))
     return path

@@ -78,7 +78,10 @@ class Checkpoint:
     def tokenizer(self) -> tokenizers.Tokenizer:
         """The tokenizer, set so that it never pads or cuts, and so that a text's "</s>" stays text."""
         if (path := self.folder / "tokenizer.json").exists():
-            tokenizer = tokenizers.Tokenizer.from_file(str(path))
+            try:
+                tokenizer = tokenizers.Tokenizer.from_file(str(path))
+            except Exception as error:  # tokenizers has no class of its own
+                raise UserError(f"{path} is damaged ({error}). Fetch or copy it again.") from None
         elif self.config["model_type"] == "t5" and (self.folder / "merges.txt").exists():
             # CodeT5 has RoBERTa's tokenizer, under special-token files that transformers 5 may refuse.
             from transformers import RobertaTokenizer

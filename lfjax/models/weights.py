@@ -52,7 +52,10 @@ def export(module: nnx.Module, renames: Renames) -> dict[str, np.ndarray]:
 
 def save(module: nnx.Module, renames: Renames, origin: Checkpoint, folder: Path) -> None:
     """Write the weights, and the config of the checkpoint that they came from."""
-    safetensors.numpy.save_file(export(module, renames), folder / "model.safetensors")
+    try:
+        safetensors.numpy.save_file(export(module, renames), folder / "model.safetensors", {"format": "pt"})
+    except safetensors.SafetensorError as error:
+        raise UserError(f"Cannot write the weights in {folder} ({error}). Free some space, and run again.") from None
     (folder / "config.json").write_text(json.dumps(origin.config, indent=2), "utf-8")
     # safetensors writes for its owner alone, which would lock colleagues out of a shared run.
     (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)

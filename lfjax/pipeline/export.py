@@ -67,7 +67,7 @@ def write_cross_encoder(checkpoint: Checkpoint, folder: Path, config: Config) ->
         "model_input_names": ["input_ids", *["token_type_ids"] * (kind == "bert"), "attention_mask"],
         "split_special_tokens": True,
     }
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    (folder / "tokenizer.json").write_text(tokenizer.to_str(), "utf-8")
     for name, content in ("config.json", settings), ("tokenizer_config.json", spelling):
         (folder / name).write_text(json.dumps(content, indent=2), "utf-8")
 

@@ -94,4 +94,4 @@ def load_reranker(checkpoint: Checkpoint, seed: int | None = None) -> Reranker:
 def save_reranker(model: Reranker, origin: Checkpoint, folder: Path) -> None:
     """Write all that scoring needs, so that a run works where `origin` cannot be had."""
     weights.save(model, bert.renames_with_head(origin), origin, folder)
-    origin.tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    (folder / "tokenizer.json").write_text(origin.tokenizer.to_str(), "utf-8")
