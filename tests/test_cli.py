@@ -77,7 +77,8 @@ def test_each_shipped_config_loads_by_name_and_by_path(path):
     from lfjax.data.public import DATASETS
 
     assert lfjax.load_config(path.stem) == lfjax.load_config(str(path))
-    assert lfjax.load_config(path.stem).data.dataset in DATASETS
+    data = lfjax.load_config(path.stem).data
+    assert (data.dataset or data.train.removesuffix(":train")) in DATASETS
     if ":small" in path.read_text():
         assert "SmolLM2" in lfjax.load_config(f"{path}:small").llm.model
 

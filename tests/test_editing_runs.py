@@ -12,7 +12,9 @@ import tiny
 from lfjax.cli import main
 from lfjax.errors import UserError
 from lfjax.refine.methods import METHODS
-from mock_server import MockServer, answer, choice
+from mock_server import MockServer, answer, choice, error, obey
+
+pytestmark = pytest.mark.slow
 
 
 def results_of(run):
@@ -74,6 +76,22 @@ def test_an_interpreter_s_address_in_a_run_is_not_used_unless_named(editing_run,
     with pytest.raises(UserError, match=r"--config\.interpreter\.base_url"):
         lfjax.load(run).predict([{"source": "lake 7", "candidates": ["Z lake 7"]}])
     assert not other.headers_seen
+
+
+def test_an_interpreter_in_process_gets_no_stored_address(editing_run, obedient, llm_folder, tmp_path):
+    record = json.loads((shutil.copytree(editing_run, run := tmp_path / "run") / "config.json").read_text())
+    record["interpreter"]["base_url"], before = obedient.url, len(obedient.bodies)
+    (run / "config.json").write_text(json.dumps(record))
+    local = lfjax.load(run, {"interpreter.model": str(llm_folder), "llm.max_tokens": 8})
+    assert local.predict([{"source": "lake 701", "candidates": ["Z lake 701"]}])[0].trace[0]["actions"]
+    assert len(obedient.bodies) == before
+
+
+def test_an_outage_of_the_interpreter_is_not_written_into_the_run(editing_config, serve, tmp_path):
+    server = serve(lambda body: error(500) if len(server.bodies) > 3 else obey(body))
+    with pytest.raises(UserError, match="interpreter's calls failed"):
+        lfjax.train(editing_config.override({"interpreter.base_url": server.url, "llm.retries": 0}), tmp_path)
+    assert not (tmp_path / "rewrites").exists()
 
 
 def test_an_editor_that_spoils_the_drafts_is_left_out_of_final(editing_config, editing_run, tmp_path):

@@ -104,8 +104,31 @@ def test_aligned_files_that_are_ambiguous_are_refused(files, message, tmp_path):
 
 
 def test_a_plain_file_is_one_source_a_line(tmp_path):
-    (tmp_path / "t.txt").write_text("first\nthe river, source, and mouth\n\n(last)\n")
-    assert pairs(tmp_path / "t.txt") == [("first",), ("the river, source, and mouth",), ("(last)",)]
+    (tmp_path / "t.txt").write_text(content := "SELECT id, source, b FROM t\nsource\n\n(last)\n")
+    rows = [row.model_copy(update={"output": row.source}) for row in read_rows(tmp_path / "t.txt")]
+    assert "".join(writer_for(tmp_path / "t.txt")(rows)) == content
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("t.tsv", "\tsql\n0\ta, b\n"),
+        ("t.tsv", "sql\na, b\n"),
+        ("t.csv", 'Source,a survey\nsql\n"a, b"\n'),
+        ("t.json", '{"source": "a survey", "data": [{"sql": "a, b", "reference": NaN}]}'),
+    ],
+)
+def test_what_stands_round_the_rows_is_not_taken_for_them(name, content, tmp_path):
+    (tmp_path / name).write_text(content)
+    assert pairs(tmp_path / name, source_column="sql") == [("a, b",)]
+
+
+def test_a_formula_without_a_value_is_refused_and_bytes_pass_through(tmp_path):
+    write_workbook(tmp_path / "t.xlsx", [["source"], ["=5 apples"]])
+    with pytest.raises(UserError, match="row 2: a formula"):
+        pairs(tmp_path / "t.xlsx")
+    pyarrow.parquet.write_table(pyarrow.table({"source": ["a"], "key": [b"\xff"]}), tmp_path / "t.parquet")
+    assert json.loads(next(read_rows(tmp_path / "t.parquet")).to_json())["key"] == "_w=="
 
 
 def test_amr_keeps_sentences_and_strings_whole_in_a_file_or_a_folder(tmp_path):

@@ -13,7 +13,7 @@ from lfjax.cli import main
 from lfjax.data.splits import load_data
 from lfjax.metrics.statistics import fold_of
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.pipeline import parser
+from lfjax.pipeline import tuning
 from lfjax.seq2seq.model import Seq2Seq
 
 
@@ -63,7 +63,7 @@ def test_a_moved_run_parses_rows_without_references(parsed_run, tmp_path, cold_c
 def test_a_parser_added_for_the_report_comes_from_the_cache_and_changes_no_output(
     parsed_run, given_run, given_config, settings, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(parser, "fine_tune", lambda *_, **__: pytest.fail("the parser trained again"))
+    monkeypatch.setattr(tuning, "fine_tune", lambda *_, **__: pytest.fail("the parser trained again"))
     run = shutil.copytree(given_run, tmp_path / "run")
     results = lfjax.train(given_config.override(settings | {"evaluate.metrics": ["chrf", "parser"]}), run)
     assert "parser" in results["methods"]["parser"]
@@ -73,13 +73,13 @@ def test_a_parser_added_for_the_report_comes_from_the_cache_and_changes_no_outpu
 
 
 def test_cross_fitting_labels_a_training_list_by_a_parser_that_never_saw_it(parsed_run, tmp_path, monkeypatch):
-    config, seen, fine_tune = parsed_run[0].override({"parser.folds": 2, "parser.epochs": 2}), {}, parser.fine_tune
+    config, seen, fine_tune = parsed_run[0].override({"parser.folds": 2, "parser.epochs": 2}), {}, tuning.fine_tune
 
     def recording(name, origin, pairs, *rest, folder, **more):
         seen[folder] = {source for _, source in pairs}
         return fine_tune(name, origin, pairs, *rest, folder=folder, **more)
 
-    monkeypatch.setattr(parser, "fine_tune", recording)
+    monkeypatch.setattr(tuning, "fine_tune", recording)
     lfjax.train(config, tmp_path)
     rows = tiny.read_jsonl(tmp_path / "candidates/train.jsonl")
     assert len(seen) == 3

@@ -91,6 +91,13 @@ def test_a_config_that_would_change_a_run_is_refused_by_name(given_run, given_co
     assert (given_run / "config.json").read_text() == before
 
 
+@pytest.mark.parametrize("count", [2, 7])
+def test_too_few_rows_are_refused_with_the_number_needed(given_config, tmp_path, count):
+    rows = tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.rated_rows(count))
+    with pytest.raises(UserError, match="At least 8 are needed"):
+        lfjax.train(given_config.override({"data.train": str(rows)}), tmp_path / "run")
+
+
 def test_changed_data_is_refused(given_run, given_config, tmp_path):
     other = tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.rated_rows(60, seed=5))
     with pytest.raises(UserError, match="other data"):

@@ -123,6 +123,7 @@ def test_a_corpus_stops_once_more_than_95_in_100_need_no_action():
     assert run_rounds(["x", *["fine"] * 19], endless, corpus_stop=0.95)[0][0][0] == "x" * 16
     assert run_rounds(["x", *["fine"] * 20], endless, corpus_stop=0.95)[0][0][0] == "x"
     assert run_rounds(["x", *["fine"] * 20], endless)[0][0][0] == "x" * 16
+    assert run_rounds(["x", *["stuck"] * 40], endless | {"stuck": "stuck"}, corpus_stop=0.95)[0][0][0] == "x" * 16
 
 
 def test_the_gate_keeps_only_what_scores_higher():

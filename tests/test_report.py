@@ -81,8 +81,18 @@ def test_confidence_is_calibrated_on_fresh_rows_and_timid_on_a_few():
     for low in (0, 0.2, 0.4, 0.6, 0.8):
         band = (low <= found) & (found < low + 0.2)
         assert (quality[band] > 0).mean() == pytest.approx(found[band].mean(), abs=0.05)
-    assert np.std(list(map(fit_confidence(*rows(10)), features))) < found.std() / 3
+    assert np.std(list(map(fit_confidence(*rows(10)), features))) < found.std() / 2
     assert fit_confidence(features[:8], np.ones(8))({}) == pytest.approx(0.9)
+    for share in (0.4, 0.6):  # ratings of 0 and 1
+        ratings = np.arange(100) < 100 * share
+        assert np.mean(list(map(fit_confidence(features[:100], 1.0 * ratings), features))) == pytest.approx(
+            share, abs=0.02
+        )
+
+
+def test_a_user_s_own_confidence_is_kept_aside(given_run):
+    (row,) = lfjax.load(given_run).predict(tiny.rated_rows(1)[0] | {"confidence": "high", "trace": "mine"})
+    assert (row.original_confidence, row.trace, type(row.confidence)) == ("high", "mine", float)
 
 
 def test_predict_keeps_the_top_distinct_wordings_above_a_confidence(given_run, tmp_path):

@@ -71,7 +71,8 @@ def test_packing_places_each_sequence_once_in_a_row_that_holds_it(lengths, devic
     assert all(sum(lengths[index] for index in row) <= width for width, rows in batches for row in rows)
 
 
-def test_every_length_from_5_to_500_has_a_shape_for_every_16_at_most(encoder):
+def test_every_length_from_5_to_500_has_a_shape_for_every_16_at_most(encoder, monkeypatch):
+    monkeypatch.setattr("lfjax.models.packed.on_accelerator", lambda: False)
     model = bert.load_encoder(encoder, 1)
     packed = PackedEncoder(model.embeddings, [], np.dtype("float32"))
     batches = list(packed.batches([Group(make_tokens([5] * length), [0]) for length in range(5, 501, 3)]))
@@ -163,7 +164,9 @@ def test_training_is_the_same_with_features_in_memory_on_disk_or_recomputed(enco
         return [epoch["dev_loss"] for epoch in train(encoder, tmp_path / name, epochs=2, **changes).history]
 
     recomputed = losses("recomputed", memory_gb=0, cache_gb=0)
-    assert losses("cold") == pytest.approx(recomputed, abs=1e-5)
+    for name, in_place in ("as on an accelerator", True), ("cold", False):
+        monkeypatch.setattr("lfjax.rerank.features.on_accelerator", lambda in_place=in_place: in_place)
+        assert losses(name) == pytest.approx(recomputed, abs=1e-5)
     batches = PackedEncoder.batches
     monkeypatch.setattr(
         PackedEncoder, "batches", lambda s, groups: pytest.fail("ran again") if groups else batches(s, [])

@@ -70,7 +70,7 @@ def test_a_row_without_logprobs_gets_the_best_method_that_needs_none():
     selection = fit_selection([], examples(80, lambda s: 2 * s["logprob"] + s["score"]))
     bare = examples(50, lambda s: s["score"], seed=1, columns=set(COLUMNS) - {"logprob", "count"})
     assert not selection.applies("generator", bare[0].signals)
-    assert np.mean([selection.choose(e.signals) == e.quality.argmax() for e in bare]) > 0.7
+    assert np.mean([selection.order(e.signals)[0] == e.quality.argmax() for e in bare]) > 0.7
 
 
 def test_metrics_take_the_closest_of_any_number_of_references():

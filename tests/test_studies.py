@@ -8,6 +8,8 @@ from lfjax.cli import main
 from lfjax.llm.local import LocalLLM
 from lfjax.pipeline import stages
 
+pytestmark = pytest.mark.slow
+
 
 def study(name, folder, config, *options):
     assert main(["study", name, "--workdir", str(folder), *tiny.flags(config), *options]) == 0

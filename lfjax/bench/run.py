@@ -37,12 +37,13 @@ def bench(jobs: Sequence[str], size: str | None, precision: Precision, trace: Pa
             raise UserError(f"--jobs: there is no job {job!r}. {suggest(job, known)}")
     results = []
     for job in jobs or known:
+        rates: list[float] = []
         for count in sorted({min(2**power, most) for power in range(most.bit_length() + 1)}):
             log.info("Timing %s on %d of %d devices.", job, count, most)
             folder = trace / job if trace and count == most else None
             found = _apart(_measure, job, count, machine["size"], precision, machine["matmul_flops"], folder)
-            alone = found["rows_per_second"] if count == 1 else alone
-            results.append({"job": job, "devices": count, "speedup": found["rows_per_second"] / alone} | found)
+            rates.append(found["rows_per_second"])
+            results.append({"job": job, "devices": count, "speedup": rates[-1] / rates[0]} | found)
     return machine | {"results": results}
 
 

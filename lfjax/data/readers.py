@@ -2,6 +2,7 @@
 
 import glob
 import itertools
+import math
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -9,7 +10,7 @@ from typing import Any
 
 from lfjax.config import DataConfig
 from lfjax.data.formats import aligned, amr, json_files, tables
-from lfjax.data.formats.lines import Records, fold, read_lines
+from lfjax.data.formats.lines import LINE, Records, fold, read_lines
 from lfjax.data.rows import Candidate, Row, make_row
 from lfjax.errors import UserError
 
@@ -25,7 +26,8 @@ def read_rows(path: str | Path, columns: DataConfig | None = None) -> Iterator[R
     records = json_files.line_records(read_lines(None), name) if piped else _records(Path(path).expanduser(), columns)
     for origin, record in records:
         empty = False
-        yield row_from_fields(record, origin, columns)
+        line = record.pop(LINE, 0)
+        yield make_row(_rename(record, columns, origin), origin, line)
     if empty:
         raise UserError(f"{name} has no rows.")
 
@@ -43,7 +45,7 @@ def _records(path: Path, columns: DataConfig) -> Records:
     if suffix in (".jsonl", ".ndjson") or not path.is_file():  # a pipe can be read only once
         return json_files.line_records(read_lines(path), str(path))
     if suffix == ".json":
-        return json_files.document_records(path)
+        return json_files.document_records(path, columns.source_column)
     if suffix in (".xlsx", ".xlsm"):
         return tables.excel_records(path, columns.source_column)
     if suffix in _OTHER_WORKBOOKS:
@@ -62,10 +64,13 @@ def _text_file(path: Path, columns: DataConfig) -> Records:
         return amr.amr_records(path)
     if path.suffix[1:].casefold() == columns.source_column.casefold():
         return _several_files(path.with_suffix(""), columns)
-    header = tables.find_header(opening, columns.source_column)
-    # A sentence may have "source" between commas, so only the first line or tabs make a table of a text file.
-    if header and (header[0] == 0 or (header[1] == "\t" and "\t" in opening[header[0]])):
-        return tables.csv_records(path, columns.source_column)
+    if header := tables.find_header(opening, columns.source_column, "\t"):
+        # A query may have "source" between commas, so that heading alone does not make a table of a text file.
+        number, separator, cells = header
+        if (separator == "\t" and (number == 0 or len(cells) > 1)) or fold(columns.reference_column) in map(
+            fold, cells
+        ):
+            return tables.csv_records(path, columns.source_column)
     return aligned.aligned_records({"source": path})
 
 
@@ -95,6 +100,7 @@ def _opening(path: Path) -> list[str]:
 
 def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict[str, Any]:
     """Put the user's columns under the schema's names, whatever their letter case."""
+    record = {name: None if _is_nan(value) else value for name, value in record.items()}
     wanted = {name: name for name in ("id", "source", "reference", "references", "candidates")}
     present = {fold(name): name for name in record}
     for column, name in ((columns.source_column, "source"), (columns.reference_column, "reference")):
@@ -119,6 +125,11 @@ def _rename(record: Mapping[str, Any], columns: DataConfig, origin: str) -> dict
             f"{origin}: candidates must be a list. In a table, name one column for each with data.candidate_columns."
         )
     return fields
+
+
+def _is_nan(value: Any) -> bool:
+    """As pandas writes a missing text."""
+    return isinstance(value, float) and math.isnan(value)
 
 
 def field_of(row: Row | Candidate, column: str) -> Any:

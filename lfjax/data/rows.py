@@ -1,6 +1,6 @@
 """The one schema that every stage reads and writes."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any
 
 import pydantic
@@ -38,7 +38,7 @@ class Candidate(BaseModel):
 class Row(BaseModel):
     """A source with its references, candidates and output. Unknown fields pass through."""
 
-    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True)
+    model_config = ConfigDict(extra="allow", coerce_numbers_to_str=True, ser_json_bytes="base64")
 
     id: Any = None
     source: Text
@@ -48,6 +48,7 @@ class Row(BaseModel):
     failure: str | None = None
     """Why the LLM gave it no candidates."""
     _origin: str = pydantic.PrivateAttr("a row")
+    _line: int = pydantic.PrivateAttr(0)
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -74,13 +75,18 @@ class Row(BaseModel):
         return self._origin
 
     @property
+    def line(self) -> int:
+        """Its number in a plain text file, which plain text output keeps; else 0."""
+        return self._line
+
+    @property
     def texts(self) -> list[str]:
         return [candidate.text for candidate in self.candidates]
 
     @property
     def first_draft(self) -> str:
         """The text that refinement starts from in training and in the paper's methods: greedy, or the first given."""
-        return getattr(self, "initial", None) or next(iter(self.texts), "")
+        return getattr(self, "initial", None) or next(filter(str.strip, self.texts), "")
 
     @property
     def has_quality(self) -> bool:
@@ -98,7 +104,7 @@ class Row(BaseModel):
         return self.model_dump_json(exclude_unset=True)
 
 
-def make_row(fields: Any, origin: str) -> Row:
+def make_row(fields: Any, origin: str, line: int = 0) -> Row:
     """Validate one row, naming `origin` in any complaint."""
     try:
         row = Row.model_validate(fields)
@@ -106,13 +112,19 @@ def make_row(fields: Any, origin: str) -> Row:
         problem = error.errors()[0]
         place = ".".join(map(str, problem["loc"])) or "the row"
         raise UserError(f"{origin}: {place}: {problem['msg'].removeprefix('Value error, ')}.") from None
-    row._origin = origin
+    row._origin, row._line = origin, line
     return row
 
 
-def without_blank_drafts(rows: Iterable[Row]) -> list[Row]:
-    """There is nothing to edit in an empty draft, so its row is generated anew."""
-    return [row if any(map(str.strip, row.texts)) else row.with_candidates([]) for row in rows]
+def admitted(row: Row, *, editing: bool) -> Row:
+    """A user's row, with any field that lfjax will write moved aside. An empty draft is generated anew."""
+    written = ("confidence", *("initial", "trace", "traces", "outputs") * editing)
+    if taken := [name for name in written if name in (row.model_extra or {})]:
+        row = row.model_copy()
+        for name in taken:
+            setattr(row, f"original_{name}", getattr(row, name))
+            delattr(row, name)
+    return row.with_candidates([]) if editing and not any(map(str.strip, row.texts)) else row
 
 
 def one_line(text: str) -> str:

@@ -1,5 +1,6 @@
 """Training, dev and test rows from a config."""
 
+import itertools
 import random
 from collections import defaultdict
 from dataclasses import dataclass
@@ -13,6 +14,7 @@ from lfjax.data.tfds import load_tfds
 from lfjax.errors import UserError, suggest
 
 SPLITS = ("train", "dev", "test")
+FEWEST_TRAINING_SOURCES = 6
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,18 @@ def load_data(config: DataConfig) -> Data:
     sizes = {"train": config.max_train, "dev": config.max_dev, "test": config.max_test}
     sizes |= dict.fromkeys(config.further_tests, config.max_test)
     return Data({split: _sample_sources(splits[split], size, config.seed) for split, size in sizes.items()}, pairs)
+
+
+def require_enough(data: Data, config: DataConfig) -> None:
+    if (count := len({one_line(row.source) for row in [*data.pairs, *data.splits["train"]]})) < FEWEST_TRAINING_SOURCES:
+        carved = [config.dev, config.test].count(None)
+        raise UserError(f"{count} distinct sources are left to train on, which is too few. {_needed(config, carved)}")
+
+
+def _needed(config: DataConfig, carved: int) -> str:
+    left = ((n, n - carved * max(1, round(config.held_out_share * n))) for n in itertools.count(1))
+    total = next(n for n, training in left if training >= FEWEST_TRAINING_SOURCES)
+    return f"At least {total} are needed in data.train, and hundreds do better."
 
 
 def merge_references(rows: list[Row]) -> list[Row]:
@@ -104,7 +118,7 @@ def _carve(splits: dict[str, list[Row]], config: DataConfig) -> dict[str, list[R
     if len(names) <= size * len(missing):
         raise UserError(
             f"The training rows have {len(names)} distinct sources or groups: too few to carve "
-            f"{' and '.join(missing)} rows from. At least {len(missing) + 1} are needed, and hundreds do better."
+            f"{' and '.join(missing)} rows from. {_needed(config, len(missing))}"
         )
     homes = {name: split for place, split in enumerate(missing) for name in names[place * size : (place + 1) * size]}
     carved: dict[str, list[Row]] = defaultdict(list)

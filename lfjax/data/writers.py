@@ -14,7 +14,6 @@ Writer = Callable[[Iterable[Row]], Iterator[str]]
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")
 _LAST_COLUMNS = ("output", "confidence", "failure", "other_fields")
-_NOT_FOR_A_TABLE = ("candidates", "trace")
 
 
 def writer_for(path: Path) -> Writer:
@@ -24,12 +23,20 @@ def writer_for(path: Path) -> Writer:
     if suffix in (".csv", ".tsv"):
         return lambda rows: _table(rows, "," if suffix == ".csv" else "\t")
     if suffix == ".txt":
-        return lambda rows: (one_line(row.output or "") + "\n" for row in rows)
+        return _plain_text
     return json_lines
 
 
 def json_lines(rows: Iterable[Row]) -> Iterator[str]:
     return (f"{row.to_json()}\n" for row in rows)
+
+
+def _plain_text(rows: Iterable[Row]) -> Iterator[str]:
+    """A line that a text file's reader or a filter left out stays as an empty one, to keep the files in step."""
+    written = 0
+    for row in rows:
+        yield "\n" * (row.line - written - 1) + one_line(row.output or "") + "\n"
+        written = max(written + 1, row.line)
 
 
 def _table(rows: Iterable[Row], separator: str) -> Iterator[str]:
@@ -42,7 +49,10 @@ def _table(rows: Iterable[Row], separator: str) -> Iterator[str]:
     yield "\ufeff"  # without it, Excel takes UTF-8 for a local code page
     header: list[str] = []
     for row in rows:
-        fields = {name: value for name, value in json.loads(row.to_json()).items() if name not in _NOT_FOR_A_TABLE}
+        fields = json.loads(row.to_json())
+        for name in "candidates", "trace":
+            if isinstance(fields.get(name), list):
+                del fields[name]
         if len(row.references) == 1:
             fields["references"] = row.references[0]
         if not header:

@@ -91,8 +91,8 @@ class LocalLLM:
         if len(prompt) + max_tokens > self._context:
             raise UserError(
                 f"A prompt of {len(prompt)} tokens and a reply of {max_tokens} exceed the {self._context} that "
-                f"{self._config.model} takes. Lower the number of exemplars or llm.max_tokens, or shorten the source "
-                f"at the end of: ...{as_text(request.prompt)[-120:]!r}"
+                f"{self._config.model} takes. Lower generate.exemplars, interpreter.exemplars or llm.max_tokens, "
+                f"or shorten the source at the end of: ...{as_text(request.prompt)[-120:]!r}"
             )
         chat = not isinstance(request.prompt, str)
 

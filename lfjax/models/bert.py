@@ -107,8 +107,8 @@ class EncoderLayer(nnx.Module):
         rate: float = 0.0,
         key: Array | None = None,
     ) -> Float[Array, "rows tokens width"]:
-        mixed = attend_in_rows(*(self._split(linear(x)) for linear in (self.query, self.key, self.value)), visible)
-        return self._finish(x, mixed.reshape(x.shape), rate, key)
+        q, k, v = (self._split(linear(x)) for linear in (self.query, self.key, self.value))
+        return self._finish(x, attend_in_rows(q, k, v, visible).reshape(x.shape), rate, key)
 
     def at_tokens(
         self,

@@ -72,7 +72,7 @@ def write_cross_encoder(checkpoint: Checkpoint, folder: Path, config: Config) ->
         (folder / name).write_text(json.dumps(content, indent=2), "utf-8")
 
 
-def _write_programmer(checkpoint: Checkpoint, folder: Path, _: Config) -> None:
+def _write_programmer(checkpoint: Checkpoint, folder: Path, config: Config) -> None:
     t5.save_t5(t5.load_t5(checkpoint), checkpoint, folder)
     settings = {name: value for name, value in checkpoint.config.items() if name != "torch_dtype"}
     (folder / "config.json").write_text(json.dumps(settings | {"dtype": "float32"}, indent=2), "utf-8")

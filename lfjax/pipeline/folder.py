@@ -98,10 +98,9 @@ class RunFolder:
         if not (self.choice if stored.programmer.model else self.selection).exists():
             raise UserError(f"The run in {self.path} has not finished. Repeat its `train` command to resume it.")
         # A hub name or folder with no address beside it runs in process, whatever server the run used.
-        in_process = not str(overrides.get("llm.model", "openai:")).startswith("openai:")
-        config = stored.override_only(
-            ({"llm.base_url": None} if in_process else {}) | read_templates(overrides), allowed
-        )
+        named = {role: str(overrides.get(f"{role}.model", "openai:")) for role in stored.llms()}
+        in_process = {f"{role}.base_url": None for role, model in named.items() if not model.startswith("openai:")}
+        config = stored.override_only(in_process | read_templates(overrides), allowed)
         remember_named(config, overrides)
         return config
 

@@ -65,9 +65,11 @@ def plan(config: Config, data: Data, models: Models, measured: int) -> Iterator[
         reading, writing = t5.architecture(models.writer).token_parameters
         flops += 6 * (reading * (source_tokens + text_tokens) + writing * 2 * text_tokens) * passes
         calls, most = (_interpreter_calls(config, data, rounds) for rounds in (1, config.refine.rounds))
-        where = f" at {address_of(interpreter)}" if interpreter.is_api else ""
-        yield f"Edit with {interpreter.model}{where}: about {calls:,} requests, and at most {most:,}."
         prompt = (config.interpreter.exemplars + 1) * (source_tokens + 3 * text_tokens + 16)
+        where = f" at {address_of(interpreter)}" if interpreter.is_api else ""
+        usage = Usage(round(calls * prompt), round(calls * text_tokens))
+        least = {"requests": calls, **usage._asdict(), "cost": Ledger(config).cost("interpreter", usage)}
+        yield f"Edit with {interpreter.model}{where}: about {describe(least)} in one round; at most {most:,} requests."
         flops += _token_flops(models.interpreter) * prompt * calls
 
     settings, architecture = config.reranker, BertConfig.of(encoder)
@@ -124,6 +126,8 @@ def spending(config: Config, data: Data, llm: LLM, pairs: Pairs, ledger: Ledger)
             most_calls += request.max_draws - len(request.replies)
             input_tokens += estimate_tokens(request.prompt)
             texts += missing * request.texts_a_draw
+    if config.programmer.model and config.llm.temperature:  # each list also has a greedy draft
+        calls, most_calls, input_tokens, texts = 2 * calls, most_calls + calls, 2 * input_tokens, texts + calls
     usage = Usage(input_tokens, round(texts * text_tokens))
     least = {"requests": calls, **usage._asdict(), "cost": ledger.cost("llm", usage)}
     yield f"To {address_of(config.llm)}, if one call fills each list: about {describe(least)}."

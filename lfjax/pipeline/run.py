@@ -10,7 +10,7 @@ from lfjax.cache import cached_values
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.readers import read_rows, row_from_fields
-from lfjax.data.rows import Candidate, Row, one_line, without_blank_drafts
+from lfjax.data.rows import Candidate, Row, admitted, one_line
 from lfjax.devices import keep_compiled_programs
 from lfjax.errors import UserError
 from lfjax.generate.candidates import generate, sources_without_candidates
@@ -64,7 +64,8 @@ class Run:
             raise UserError(f"The run in {self._folder.path} has no confidences yet. Repeat its `train` command.")
         given = [rows] if isinstance(rows, str | Mapping | Row) else rows
         listed = [self._as_row(row, f"row {number}") for number, row in enumerate(given, 1)]
-        listed = without_blank_drafts(listed) if self.config.programmer.model else listed
+        if not (listed := [admitted(row, editing=bool(self.config.programmer.model)) for row in listed]):
+            return []
         requests = self.ledger.totals()["requests"]
         if sources_without_candidates(listed):
             listed = generate(listed, self._llm, self.pairs, self.config.generate, self.config.data.seed)
@@ -187,7 +188,7 @@ class Run:
 
         def interpreter() -> Interpreter:
             llm = open_llm(config.llms()["interpreter"], config.precision, ledger, config.owner_of("interpreter"))
-            return Interpreter(llm, drafts_of(read_rows(folder.rewrites("train"))), config)
+            return Interpreter(llm, drafts_of(read_rows(folder.rewrites("train"))), config, strict=self._as_stage)
 
         writers = {name: writer(name) for name in writer_names(config) if folder.writer(name).exists()}
         return Refiner(config, writers, interpreter, self._score)

@@ -4,6 +4,7 @@ import dataclasses
 import functools
 import logging
 import shutil
+import statistics
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,8 +13,8 @@ from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.overview import first_look
 from lfjax.data.readers import read_rows
-from lfjax.data.rows import Row, one_line, without_blank_drafts
-from lfjax.data.splits import Data, merge_references
+from lfjax.data.rows import Row, admitted, one_line
+from lfjax.data.splits import Data, merge_references, require_enough
 from lfjax.errors import UserError
 from lfjax.generate.candidates import generate, greedy_drafts, sources_without_candidates
 from lfjax.generate.judge import judge_requests
@@ -51,15 +52,16 @@ class Stages:
 
     def __init__(self, config: Config, data: Data, folder: RunFolder) -> None:
         edits, self._given = config.programmer.model, data
-        splits = {split: without_blank_drafts(rows) if edits else rows for split, rows in data.splits.items()}
+        splits = {split: [admitted(row, editing=bool(edits)) for row in rows] for split, rows in data.splits.items()}
         splits |= {} if config.data.dataset else {"train": merge_references(splits["train"])}
         self._config, self._folder, self._data = config, folder, (data := Data(splits, data.pairs))
         self._pairs, self._ledger = Pairs(data.pairs), Ledger(config, folder.usage)
         self._listed = all(folder.candidates(split).exists() for split in splits)
         self._encoder = find_checkpoint(config.reranker.model, "reranker.model", bert.MODEL_TYPES)
         self._writer = find_t5(edits, "programmer.model") if edits else None
-        if edits and not all(any(row.references for row in splits[split]) for split in ("train", "dev")):
-            raise UserError("The programmer needs references among both the training and the dev rows.")
+        if edits and not all(any(row.references for row in splits[split]) for split in splits):
+            raise UserError("A programmer needs references in every split: it learns from them, and is judged by them.")
+        require_enough(data, config.data)
         generates = has_test_rows_to_retry(config, folder) if self._listed else sources_without_candidates(data.rows)
         if generates and not edits and not any(row.candidates for row in splits["dev"]):
             _require_variety(config)
@@ -142,9 +144,7 @@ class Stages:
             if config.llm.is_api:
                 log.info("Spent: %s.", self._ledger.summary())
         if config.programmer.model:
-            # A list that is read back from the run keeps its draft; a user's column of that name is no draft.
-            kept = [row.first_draft if self._listed else "".join(row.texts[:1]) for row in rows]
-            rows = [row.model_copy(update={"initial": drafts.get(n) or kept[n]}) for n, row in enumerate(rows)]
+            rows = [row.model_copy(update={"initial": drafts.get(n) or row.first_draft}) for n, row in enumerate(rows)]
         remaining = iter(rows)
         return {split: [next(remaining) for _ in some] for split, some in splits.items()}
 
@@ -159,7 +159,9 @@ class Stages:
 
     def _make_rewrites(self, llm: LLM) -> None:
         drafts = {split: drafts_of(read_rows(self._folder.candidates(split))) for split in ("train", "dev")}
-        rewrites = iter(Interpreter(llm, drafts["train"], self._config).practice([*drafts["train"], *drafts["dev"]]))
+        rewrites = iter(
+            Interpreter(llm, drafts["train"], self._config, strict=True).practice([*drafts["train"], *drafts["dev"]])
+        )
         for split, some in drafts.items():
             lists = []
             for (source, text, references), rewrite in zip(some, rewrites, strict=False):
@@ -173,7 +175,7 @@ class Stages:
         train_rows, dev_rows = (list(read_rows(folder.candidates(split))) for split in ("train", "dev"))
         lists, dev = merge_repeats(train_rows) + self._neighbour_lists(), merge_repeats(dev_rows)
         if config.programmer.model:
-            lists, dev = [*lists, *read_rows(folder.rewrites("train"))], [*dev, *read_rows(folder.rewrites("dev"))]
+            lists, dev = lists + self._rewrite_lists("train"), dev + self._rewrite_lists("dev")
         cuts = make_layouts(self._encoder, settings).count_cuts([(row.source, row.texts) for row in lists + dev])
         if cuts:
             log.warning("%d training and dev candidates are too long for the reranker beside their source: cut.", cuts)
@@ -183,6 +185,12 @@ class Stages:
         hosts.on_first(lambda: save_reranker(trained.model, self._encoder, folder.reranker))
         best = best_epoch(trained.history)["epoch"]
         write_json(folder.training, {"best_epoch": best, "cut_candidates": cuts, "history": trained.history})
+
+    def _rewrite_lists(self, split: str) -> list[Row]:
+        """The loss weighs a pair by its gap, so beside a user's ratings these take on the ratings' spread."""
+        ratings = [c.quality for row in self._data.splits["train"] for c in row.candidates if c.quality is not None]
+        scale, rows = statistics.pstdev(ratings or [0]) or 1, read_rows(self._folder.rewrites(split))
+        return [row.with_column("quality", [scale * (c.quality or 0) for c in row.candidates]) for row in rows]
 
     def _neighbour_lists(self) -> list[Row]:
         config = self._config

@@ -1,5 +1,6 @@
 """A run's T5s are trained in the cache, so that runs with the same data share them, and copied to the run."""
 
+import contextlib
 import dataclasses
 import json
 import random
@@ -42,15 +43,18 @@ class Tuning(NamedTuple):
     seed: int
     precision: Precision
 
-    def trained(self) -> Path:
+    def trained(self, *, on_every_host: bool = True) -> Path:
         settings = {spec.name: getattr(self.config, spec.name) for spec in dataclasses.fields(Seq2SeqConfig)}
         del settings["pairs_at_once"], settings["recompute"]  # they change no result
         inputs = self.pairs, self.dev, settings | {"max_pairs": None}, self.seed, compute_dtype(self.precision).name
         # Hosts may not share a cache, so each keeps a copy.
         key = content_key(self.origin.fingerprint, *inputs) + f"-host{hosts.index()}" * bool(hosts.index())
         (folder := cache_folder() / "tuned" / key).mkdir(parents=True, exist_ok=True)
-        with filelock.FileLock(folder.with_suffix(".lock")):
-            if not all(hosts.gather((finished := folder / "training.json").exists())):
+        with contextlib.ExitStack() as held:
+            # The first host's lock stands for all: with one each, two runs could each hold a part for ever.
+            hosts.on_first(lambda: bool(held.enter_context(filelock.FileLock(folder.with_suffix(".lock")))))
+            done = hosts.gather((finished := folder / "training.json").exists())
+            if not (all(done) if on_every_host else done[0]):
                 history = fine_tune(*self[:5], seed=self.seed, precision=self.precision, folder=folder)
                 with replacing(finished) as file:
                     json.dump({"pairs": len(self.pairs), "history": history}, file, indent=2)
@@ -59,7 +63,7 @@ class Tuning(NamedTuple):
 
     def copy_to(self, target: Path) -> None:
         """The folder appears whole."""
-        trained, partial = self.trained(), target.with_name(f".{target.name}.partial")
+        trained, partial = self.trained(on_every_host=False), target.with_name(f".{target.name}.partial")
 
         def copy() -> None:
             shutil.rmtree(partial, ignore_errors=True)

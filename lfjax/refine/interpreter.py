@@ -9,6 +9,7 @@ from lfjax.cache import content_key, content_seed
 from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row, one_line
+from lfjax.errors import UserError
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Prompt, Request, as_continuation
 from lfjax.llm.replies import answered
@@ -23,9 +24,13 @@ Jobs = Sequence[tuple[Draft, Sequence[Any]]]
 
 
 class Interpreter:
-    """`drafts` are the training rows' own, from which the worked edits are taken."""
+    """`drafts` are the training rows' own, from which the worked edits are taken.
 
-    def __init__(self, llm: LLM, drafts: Sequence[Draft], config: Config) -> None:
+    If `strict`, its replies go into a run's files for good, so an outage stops it.
+    """
+
+    def __init__(self, llm: LLM, drafts: Sequence[Draft], config: Config, *, strict: bool = False) -> None:
+        self._strict = strict
         self._llm, self._config, self._style = llm, config, style_of(config.programmer)
         self._template = Template(config.interpreter.template, "interpreter", "interpreter.template")
         self._self_refine = Template(None, "self_refine", "self_refine")
@@ -107,6 +112,11 @@ class Interpreter:
                 failures += [request.failure] * bool(request.failure)
                 replies[request.name] = "".join(reply.text for reply in request.results())
                 bar.update()
+        if self._strict and len(failures) > 2 + count / 100:
+            raise UserError(
+                f"{len(failures)} of the interpreter's calls failed: {failures[0]}. Every reply is saved, and the "
+                "same command repeats only the calls that failed."
+            )
         if failures:
             log.warning("%d of the interpreter's calls failed, so those drafts stay: %s.", len(failures), failures[0])
         return [replies[name] for name in names]

@@ -73,7 +73,8 @@ def refine(
             if not advice[place]:
                 traces[place].rounds.append(Round(drafts[place].text, [], "", "no_action"))
         asked = [place for place in drafts if advice[place]]
-        if not asked or (corpus_stop is not None and 1 - len(asked) / len(starts) > corpus_stop):
+        settled = sum(done.outcome == "no_action" for trace in traces for done in trace.rounds[-1:])
+        if not asked or (corpus_stop is not None and settled / len(starts) > corpus_stop):
             break
         texts = dict(zip(asked, rewrite([(drafts[place], advice[place]) for place in asked]), strict=True))
         outcomes = {place: _outcome(traces[place], text) for place, text in texts.items()}

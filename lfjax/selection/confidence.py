@@ -39,6 +39,8 @@ def fit_confidence(features: Sequence[Mapping[str, float]], quality: Float[np.nd
     from sklearn.linear_model import LogisticRegression
 
     good = quality >= np.median(quality) - 1e-9
+    if good.all() and np.ptp(quality) > 1e-9:  # most are as bad as can be, so the median is no mark of quality
+        good = quality > quality.min() + 1e-9
     names = sorted({name for row in features for name in row})
     if good.all():
         return Confidence(float(np.log(len(good) + 1)), {}, {})  # Laplace's rule

@@ -7,12 +7,13 @@ from lfjax.studies.study import Report, Study
 
 
 def run(study: Study, rates: Sequence[float]) -> Report:
-    changes = {f"{rate:g}": {"interpreter.corruption": rate} for rate in rates}
+    changes: dict[str, dict[str, float]] = {"zero-shot": {"interpreter.exemplars": 0}}
+    changes |= {f"{rate:g}": {"interpreter.corruption": rate} for rate in rates}
     for change in changes.values():  # a bad rate shows before any training
         study.config.override(change)
     with ablation(study) as base:
         outputs = {}
-        for name, change in ({"zero-shot": {"interpreter.exemplars": 0}} | changes).items():
+        for name, change in changes.items():
             traces = base.run.refiner_under(base.config.override(change)).run(
                 "prog_refine", base.drafts, as_corpus=True
             )

@@ -94,15 +94,15 @@ def _open(names: Sequence[str], config: Config, rows: Sequence[Row]) -> dict[str
         metric.verify()
     if "parser" in names:
         training = ParserTraining(config, load_data(config.data))
-        learnt = {source for _, source in training.pairs}
+        learnt = {source for _, source in training.whole.pairs}
         if seen := sum(one_line(row.source) in learnt for row in rows):
             log.warning("The parser is trained on the sources of %d of these %d lists.", seen, len(rows))
-        opened["parser"] = parser_metric([training.train()], config)
+        opened["parser"] = parser_metric([training.whole.trained()], config)
     return opened
 
 
 def _accuracies(scores: Float[np.ndarray, "candidates"], correct: Bool[np.ndarray, "candidates"]) -> list[float]:
-    return [correct[best_of(scores)].mean(), pairwise_accuracy(scores, correct)]
+    return [correct[best_of(scores)].mean(), float(pairwise_accuracy(scores, correct))]
 
 
 def _labelled(rows: Sequence[Row], label: str, threshold: float | None) -> list[Labelled]:

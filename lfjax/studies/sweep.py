@@ -44,8 +44,8 @@ def run(study: Study, grid: Sequence[Sequence[str]] | None, method: str, metric:
     for name, config in on_dev.items():
         log.info("Run %s: %s.", folders[name], name)
         with trained(config, folder := study.run_folder(folders[name])) as stored:
-            dev = list(read_rows(folder.candidates("dev")))
-            found = assess(Run(folder, stored, as_stage=True), folder, dev).results["methods"]
+            rows = list(read_rows(folder.candidates("dev")))
+            found = assess(Run(folder, stored, as_stage=True), folder, rows).results["methods"]
         if metric not in found.get(method, {}):
             raise UserError(f"These runs have no {metric} for {method}. Give another --method or --metric.")
         dev[name] = found[method][metric]

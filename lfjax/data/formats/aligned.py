@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
-from lfjax.data.formats.lines import Records, read_lines
+from lfjax.data.formats.lines import LINE, Records, read_lines
 from lfjax.errors import UserError
 
 
@@ -37,4 +37,4 @@ def aligned_records(files: Mapping[str, Path]) -> Records:
         if None in lines:
             short, long = paths[lines.index(None)], next(path for path, text in zip(paths, texts, strict=True) if text)
             raise UserError(f"{short} has {number - 1:,} lines and {long} has more. Aligned files need as many each.")
-        yield f"{paths[0]}, line {number}", {"id": str(number)} | dict(zip(files, texts, strict=True))
+        yield f"{paths[0]}, line {number}", {"id": str(number), LINE: number} | dict(zip(files, texts, strict=True))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pydantic_core
 
-from lfjax.data.formats.lines import Records, read_lines
+from lfjax.data.formats.lines import Records, fold, read_lines
 from lfjax.errors import UserError
 
 MAX_DOCUMENT_BYTES = 1_000_000_000
@@ -27,7 +27,7 @@ def line_records(lines: Iterable[str], name: str) -> Records:
         yield f"{name}, line {number}", record
 
 
-def document_records(path: Path) -> Records:
+def document_records(path: Path, source_column: str) -> Records:
     """An array of rows, an object round one, or a single row. JSON Lines are often saved as .json too."""
     filled = (line.strip() for line in read_lines(path, limit=MAX_DOCUMENT_BYTES) if line.strip())
     first = next(filled, "")
@@ -40,7 +40,7 @@ def document_records(path: Path) -> Records:
         document = pydantic_core.from_json("".join(read_lines(path, limit=MAX_DOCUMENT_BYTES)))
     except ValueError as error:
         raise UserError(f"{path}: not valid JSON ({error}).") from None
-    for number, item in enumerate(_items(document), 1):
+    for number, item in enumerate(_items(document, source_column, path), 1):
         place = f"{path}, item {number}"
         if not isinstance(item, dict):
             raise UserError(f"{place}: not a JSON object. The file must be an array of objects, one for each row.")
@@ -50,15 +50,18 @@ def document_records(path: Path) -> Records:
             yield place, item
 
 
-def _items(document: Any) -> list[Any]:
+def _items(document: Any, source_column: str, path: Path) -> list[Any]:
     if not isinstance(document, dict):
         return document if isinstance(document, list) else [document]
     arrays = [
         value
         for name, value in document.items()
-        if name not in ("candidates", "sentences") and isinstance(value, list) and value and isinstance(value[0], dict)
+        if name != "candidates" and isinstance(value, list) and value and isinstance(value[0], dict)
+        if not {"source", "sentences", fold(source_column)}.isdisjoint(map(fold, value[0]))
     ]
-    return arrays[0] if len(arrays) == 1 and "source" not in document else [document]
+    if len(arrays) > 1:
+        raise UserError(f"{path} has several arrays of rows. Save each as a file of its own.")
+    return arrays[0] if arrays else [document]
 
 
 def _text2sql(query: dict[str, Any], place: str) -> Records:

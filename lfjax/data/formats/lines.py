@@ -8,6 +8,8 @@ from typing import Any
 from lfjax.errors import UserError
 
 MAX_LINE = 20_000_000
+LINE = "\0line"
+"""The key of a record's number in a plain text file."""
 
 Records = Iterator[tuple[str, dict[str, Any]]]
 
