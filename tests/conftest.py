@@ -23,8 +23,8 @@ def _private_cache(tmp_path_factory):
     from lfjax.devices import keep_compiled_programs
 
     keep_compiled_programs()
-    os.environ["JAX_COMPILATION_CACHE_DIR"] = os.environ["LFJAX_CACHE"] + "/compiled"
-    os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.05"
+    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", os.environ["LFJAX_CACHE"] + "/compiled")
+    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.02")
 
 
 @pytest.fixture(autouse=True)

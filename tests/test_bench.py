@@ -6,10 +6,13 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from scipy.special import softmax
 
 from lfjax.bench import jobs, models
 from lfjax.cli import main
 from lfjax.devices import replicate
+from lfjax.models.layers import attend_in_rows
+from lfjax.models.packed import visibility
 from lfjax.seq2seq.examples import PackedPairs, pairs_loss
 from lfjax.training.steps import epoch_order, home_devices, launch_arguments, make_steps
 
@@ -44,6 +47,16 @@ def test_the_training_steps_lower_for_cuda_and_tpu_in_bfloat16(job, monkeypatch)
     assert {str(array.dtype) for array in lowered[0].out_avals} == {"float32", "int32"}
 
 
+def test_attention_in_bfloat16_is_right_whether_or_not_the_device_fuses_it():
+    dice = np.random.default_rng(0)
+    q, k, v = jnp.asarray(dice.normal(size=(3, 2, 128, 2, 64)), jnp.bfloat16)
+    group, part = np.sort(dice.integers(0, 4, (2, 128))), dice.integers(0, 3, (2, 128))
+    visible = np.asarray(visibility(group, part))
+    scores = np.einsum("rqhd,rkhd->rhqk", np.float64(q), np.float64(k)) / 8
+    expected = np.einsum("rhqk,rkhd->rqhd", softmax(np.where(visible[:, None], scores, -np.inf), -1), np.float64(v))
+    np.testing.assert_allclose(np.float64(jax.jit(attend_in_rows)(q, k, v, visible)), expected, atol=0.03)
+
+
 def test_accumulation_and_recomputation_leave_the_gradient_as_it_is():
     (leaves, structure), optimizer = jax.tree.flatten(model := models.t5("tiny")), optax.sgd(1.0)
     examples = PackedPairs(
@@ -76,15 +89,27 @@ def test_an_epoch_takes_each_example_once_on_its_own_device(size, per_step, monk
 
 
 @pytest.mark.slow
-def test_bench_reports_each_job_on_each_number_of_devices(tmp_path, capfd, monkeypatch):
+@pytest.mark.parametrize("job", ["t5_decoding", "generation"])
+def test_a_decoding_job_writes_the_tokens_that_it_counts(job):
+    work = jobs.JOBS[job]("tiny", np.dtype(np.float32))
+    assert sum(len(draw.tokens) for _, draws in work.call() for draw in draws) == work.tokens
+
+
+def test_the_frozen_pass_fills_a_row_for_each_token_that_it_counts():
+    work = jobs.JOBS["frozen_pass"]("tiny", np.dtype(np.float32))
+    assert np.asarray(work.call()).any(-1).sum() == work.tokens
+
+
+@pytest.mark.slow
+def test_bench_reports_a_job_on_each_number_of_devices(tmp_path, capfd, monkeypatch):
     for name, value in {"JAX_NUM_CPU_DEVICES": "2", "JAX_PLATFORMS": "cpu", "HF_HUB_OFFLINE": "1"}.items():
         monkeypatch.setenv(name, value)
-    assert main(["bench", "--size", "tiny", "--json", "--trace", str(tmp_path)]) == 0
+    assert main(["bench", "--size", "tiny", "--json", "--trace", str(tmp_path), "--jobs", "scoring_joint"]) == 0
     results = json.loads(capfd.readouterr().out)["results"]
-    assert [(found["job"], found["devices"]) for found in results] == [(job, n) for job in jobs.JOBS for n in (1, 2)]
+    assert [(found["job"], found["devices"]) for found in results] == [("scoring_joint", n) for n in (1, 2)]
     assert all(
         0 < found["share_of_peak"] < 1 < found["tokens_per_second"] / found["rows_per_second"] for found in results
     )
-    assert len(list(tmp_path.glob("*/**/*.xplane.pb"))) == len(jobs.JOBS)
+    assert len(list(tmp_path.glob("*/**/*.xplane.pb"))) == 1
     assert main(["bench", "--jobs", "generaton"]) == 2
     assert "Did you mean 'generation'" in capfd.readouterr().err

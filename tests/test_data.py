@@ -23,6 +23,7 @@ PAIRS = [("SELECT a, b\nFROM t; -- x|y", ['say "NA"']), ("007", ["null"])]
         'source,reference\n"SELECT a, b\nFROM t; -- x|y","say ""NA"""\n007,null\n',
         '\ufeffSource;REFERENCE\r\n"SELECT a, b\r\nFROM t; -- x|y";"say ""NA"""\r\n;\r\n\r\n007;null',
         'My pairs, 2026\n\n source \treference\t\n"SELECT a, b\nFROM t; -- x|y"\t"say ""NA"""\t\n007\tnull\n',
+        '```csv\nsource,reference\n"SELECT a, b\nFROM t; -- x|y","say ""NA"""\n007,null\n```\n',
         'sep=;\n;reference;source\n;"say ""NA""";"SELECT a, b\nFROM t; -- x|y"\n;null;007\n',
     ],
 )

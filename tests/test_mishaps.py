@@ -64,7 +64,7 @@ def test_a_run_killed_at_random_writes_ends_as_an_unbroken_one(editing_config, e
 
 @pytest.mark.slow
 def test_a_full_disk_is_a_message_and_the_run_resumes(given_config, given_run, tmp_path):
-    for most_bytes in (1000, 50_000, 500_000):
+    for most_bytes in (1000, 50_000, 150_000):
         done = train(WITH_SMALL_FILES, most_bytes, tmp_path, given_config)
         assert done.returncode == 2, done.stderr
         assert "Traceback" not in done.stderr

@@ -59,4 +59,4 @@ def assess_editing(
         )
         for place, row in enumerate(rows)
     ]
-    return rows, joined, results | ({} if has_lists else {"unavailable": []})
+    return rows, joined, results | ({} if has_lists else {"unavailable": [], "final_method": "initial"})

@@ -138,7 +138,7 @@ def _under_header(rows: Iterator[tuple[str, list[str]]], remedy: str) -> Records
         cells = [cell.replace("\r\n", "\n").strip() for cell in raw]
         if any(cells[len(header) :]):
             raise UserError(f"{place}: {len(cells)} cells under {len(header)} headings. {remedy}")
-        if any(cells) and cells != header:
+        if "".join(cells) not in ("", "```") and cells != header:  # a table from a chat ends in a fence
             cells += [""] * (len(header) - len(cells))
             yield place, {title: cell for title, cell in zip(header, cells, strict=False) if title}
 
