@@ -1,5 +1,6 @@
 """The devices at hand: the one pmap, precision, and compiled programs kept between runs."""
 
+import ctypes
 import functools
 import os
 import resource
@@ -83,6 +84,12 @@ def peak_bytes() -> int:
     if on_accelerator():
         return max((device.memory_stats() or {}).get("peak_bytes_in_use", 0) for device in local_devices())
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+
+def release_freed_memory() -> None:
+    """glibc keeps the holes that outgrown arrays leave between compiled programs: 13 GB, after one long generation."""
+    if not on_accelerator() and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def keep_compiled_programs() -> None:

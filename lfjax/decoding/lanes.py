@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, Int
 
 from lfjax.batching import bucket, round_up
-from lfjax.devices import on_accelerator
+from lfjax.devices import on_accelerator, release_freed_memory
 from lfjax.models.key_values import KeyValues
 
 
@@ -76,6 +76,8 @@ def widen(caches: list[KeyValues], columns: int) -> int:
     if (extra := columns - caches[0].values.shape[2]) > 0:
         for index, cache in enumerate(caches):
             caches[index] = _pad_columns(cache, extra)
+        jax.block_until_ready(caches)
+        release_freed_memory()
     return caches[0].values.shape[2]
 
 

@@ -15,7 +15,7 @@ from lfjax.batching import round_up
 from lfjax.decoding.lanes import Lanes
 from lfjax.decoding.searches import Beams, Draw, Fed, Job, Sampling, Search
 from lfjax.decoding.successors import likeliest, sample
-from lfjax.devices import local_devices, on_accelerator
+from lfjax.devices import local_devices, on_accelerator, release_freed_memory
 
 _FEWEST_JOBS_A_DEVICE = 16
 
@@ -52,6 +52,7 @@ def decode_on_devices(
                     finished = next(steps)
             except StopIteration:
                 del running[number]
+                release_freed_memory()
             else:
                 yield from [(number + finished[0] * len(devices), finished[1])] if finished else []
 
