@@ -26,7 +26,8 @@ def page(given_run):
     row = Row.model_validate(fields | {"candidates": [{"text": MARKUP, "score": 1}], "trace": trace})
     tables = {MARKUP: ([MARKUP], [[MARKUP]], [MARKUP])}
     histories = {MARKUP: [{"epoch": 1, "train_loss": 1, "dev_loss": 1}]}
-    return render(MARKUP, results, tables, "chrf", [Output(row, score) for score in range(1000)], histories)
+    outputs = [Output(row.model_copy(update={"references": [MARKUP, str(n)]}), n) for n in range(1000)]
+    return render(MARKUP, results, tables, "chrf", outputs, histories)
 
 
 def test_the_report_holds_the_results_the_worst_rows_and_no_markup_of_the_data_s(page, given_run):

@@ -34,8 +34,10 @@ def render(
     histories: Mapping[str, Sequence[Mapping[str, float]]],
 ) -> str:
     """`tables` and `histories` are by the names of test sets and of models."""
-    ordered = sorted(outputs, key=lambda output: output.score)
-    worst, rest = ordered[: min(_WORST, -(-len(ordered) // 3))], ordered[min(_WORST, -(-len(ordered) // 3)) :]
+    distinct = {(output.row.source, *output.row.references): output for output in outputs}
+    ordered = sorted(distinct.values(), key=lambda output: output.score)
+    cut = min(_WORST, -(-len(ordered) // 3))
+    worst, rest = ordered[:cut], ordered[cut:]
     confidence = [dict(output.row).get("confidence") for output in outputs]
     scores = [output.score for output in outputs]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
