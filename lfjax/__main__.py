@@ -2,6 +2,6 @@
 
 import sys
 
-from lfjax.cli import main
+from lfjax.cli import script
 
-sys.exit(main())
+sys.exit(script())

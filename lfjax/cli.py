@@ -2,6 +2,7 @@
 
 import argparse
 import functools
+import gc
 import importlib
 import itertools
 import json
@@ -30,6 +31,14 @@ log = logging.getLogger("lfjax")
 
 _FIRST_CHUNK, _LARGEST_CHUNK = 16, 512
 _SECONDS_TO_CHECK = 2
+
+
+def script() -> int:
+    """`main` as a whole process. Looking for garbage among its imports, and again at exit, would take a second."""
+    gc.set_threshold(100_000)
+    status = main()
+    gc.freeze()
+    return status
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -36,7 +36,7 @@ class Workload(NamedTuple):
 
 
 def frozen_pass(size: str, dtype: np.dtype) -> Workload:
-    model, lists = models.reranker(size), _amount(size, 8, 4096)
+    model, lists = models.reranker(size), _amount(size, 24, 4096)
     groups, catalogue = _lists(lists, 32)
     assert model.embeddings is not None
     encoder, tokens = PackedEncoder(model.embeddings, list(model.layers)[:-1], dtype), int(catalogue.length.sum())

@@ -35,6 +35,10 @@ class Pairs:
         vectorizer = TfidfVectorizer(token_pattern=r"\w+|[^\w\s]", ngram_range=(1, 2), dtype=np.float32)
         return vectorizer, vectorizer.fit_transform(self.sources).T.tocsr()
 
+    def prepare(self) -> None:
+        """Build the index now. Importing scikit-learn takes a second."""
+        next(self.nearest([""], 1))
+
     def nearest(self, sources: Sequence[str], count: int) -> Iterator[list[Neighbour]]:
         """For each source, the `count` others with the highest TF-IDF cosine, nearest first. Never itself."""
         if not self.sources or not count:

@@ -49,7 +49,7 @@ def device_batches(lengths: Sequence[int]) -> Iterator[tuple[int, int, list[list
     """Batches that suit the devices: the rows on each device, their width, and the indices in each row."""
     devices = len(local_devices())
     # A CPU pays for padding and wide rows, and is at its peak on 1,024 tokens; an accelerator pays for shapes.
-    min_width, step, tokens = (256, 128, 65_536) if on_accelerator() else (192, 16, 1024)
+    min_width, step, tokens = (256, 128, 65_536) if on_accelerator() else (128, 16, 1024)
     if sum(lengths) < 4 * tokens and not on_accelerator():  # too little work to repay a finer shape
         step *= 2
     for width, rows in pack(lengths, min_width=min_width, width_step=step, tokens=tokens, devices=devices):

@@ -3,6 +3,7 @@
 import functools
 import logging
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -73,7 +74,9 @@ class Run:
                 if not row.candidates:
                     log.warning("%s has an empty output: %s.", row.origin, row.failure)
         self.count_cuts(listed)
-        scored = self.with_scores(listed)
+        with ThreadPoolExecutor(1) as helper:
+            helper.submit(self.pairs.prepare)  # while the devices score
+            scored = self.with_scores(listed)
         signals = self.signals(scored)
         edited = zip(self.edited(self.with_outputs(scored, signals)), signals, strict=True)
         worded = [(wording, found) for row, found in edited for wording in self._wordings(row, found, top)]
