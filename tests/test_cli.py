@@ -24,7 +24,7 @@ GOOD = "".join(json.dumps(row) + "\n" for row in tiny.rated_rows(9))
         ("rows.csv", "sql,text\na,b\n", [], "data.source_column"),
         ("rows.csv", "source,text\na,b\n", [], "data.reference_column"),
         ("rows.jsonl", GOOD + '{"source": "a", "candidates": ["b"]}', [], "line 10: the row has neither a reference"),
-        ("rows.jsonl", GOOD[: GOOD.index("\n")], [], "At least 3"),
+        ("rows.jsonl", GOOD[: GOOD.index("\n")], [], "At least 8"),
         ("rows.jsonl", GOOD, ["--config.reranker.epoch=3"], "Did you mean 'reranker.epochs'"),
         ("rows.jsonl", GOOD, ["--config.reranker.epochs", "0"], "reranker.epochs must be"),
         ("rows.jsonl", GOOD, ["--config.reranker.epochs=many"], "reranker.epochs"),
@@ -34,7 +34,12 @@ GOOD = "".join(json.dumps(row) + "\n" for row in tiny.rated_rows(9))
         ("rows.jsonl", GOOD, ["--config.data.dev=/no/such/file.csv"], "Cannot read /no/such/file.csv"),
         ("rows.jsonl", GOOD, ["--config", "cfg"], "Did you mean 'cfq'"),
         ("rows.jsonl", GOOD, ["--config", "cfq:tiny"], "'small'"),
-        ("rows.csv", "source,reference\na,b\nc,d\ne,f\n", ["--config.llm.model=ENCODER"], "llm.model"),
+        (
+            "rows.csv",
+            "source,reference" + "".join(f"\n{n},b" for n in range(8)),
+            ["--config.llm.model=ENCODER"],
+            "llm.model",
+        ),
     ],
     ids=lambda value: value[-30:] if isinstance(value, str) else None,
 )

@@ -22,7 +22,8 @@ def train_on(devices, workdir, config, fates=("none",), status=0):
     """A process for each fate, each with that many devices. Returns what the first one logged."""
     with socket.create_server(("127.0.0.1", 0)) as listener:
         coordinator = f"127.0.0.1:{listener.getsockname()[1]}"
-    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices), "JAX_PLATFORMS": "cpu"}
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(devices)}
+    environment |= {"JAX_PLATFORMS": "cpu"} if devices * len(fates) > 1 else {}
     environment |= {"LFJAX_CACHE": str(workdir.parent / "cache"), "no_proxy": "127.0.0.1"}
     logs, processes = [tempfile.TemporaryFile("w+") for _ in fates], []  # noqa: SIM115
     for host, (fate, log) in enumerate(zip(fates, logs, strict=True)):

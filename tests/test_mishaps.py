@@ -15,15 +15,16 @@ import tiny
 from lfjax.cli import main
 
 KILLED_AT_A_WRITE = """
-import itertools, os, signal, sys
+import itertools, os, re, signal, sys
 from lfjax.cli import main
 
 root, fatal, writes = sys.argv[1], int(sys.argv[2]), itertools.count()
 
 def watch(event, details):
     writing = event in ("os.rename", "shutil.copyfile") or (event == "open" and details[2] & os.O_WRONLY)
-    # The ledger is written with calls in flight, which a kill may repeat.
-    if writing and str(details[0]).startswith(root) and "usage" not in str(details[0]) and next(writes) == fatal:
+    path = str(details[0]) if writing else ""
+    # The ledger is written with calls in flight, which a kill may repeat; the curves, in every epoch.
+    if path.startswith(root) and not re.search("usage|tensorboard", path) and next(writes) == fatal:
         os.kill(os.getpid(), signal.SIGKILL)
 
 sys.addaudithook(watch)
@@ -52,9 +53,11 @@ def methods(run):
 def test_a_run_killed_at_random_writes_ends_as_an_unbroken_one(editing_config, editing_run, obedient, tmp_path):
     dice, kills, before = random.Random(0), 0, len(obedient.bodies)
     config = editing_config.override({"evaluate.baselines": ()})
-    script = KILLED_AT_A_WRITE
-    while (done := train(script, dice.randrange(5, 14 + 3 * kills), tmp_path, config)).returncode == -signal.SIGKILL:
+    while (
+        done := train(KILLED_AT_A_WRITE, dice.randrange(4, 9) + 2 * kills, tmp_path, config)
+    ).returncode == -signal.SIGKILL:
         kills += 1
+        assert kills < 20
     assert done.returncode == 0, done.stderr
     assert kills >= 4
     assert methods(tmp_path / "run").items() <= methods(editing_run).items()

@@ -162,7 +162,7 @@ def test_pairs_alone_become_a_run_that_generates(encoder_folder, llm_folder, tmp
         "data.train": str(tmp_path / "pairs.csv"), "data.source_column": "query", "data.reference_column": "wording",
         "llm.model": str(llm_folder), "llm.max_tokens": 24, "generate.candidates": 4, "generate.exemplars": 2,
         "reranker.neighbour_lists": 1, "reranker.epochs": 3, "quality.metrics": ["chrf", "bertscore"],
-        "metrics.bertscore_model": str(encoder_folder), "metrics.bertscore_layers": 2,
+        "metrics.bertscore_model": str(encoder_folder), "metrics.bertscore_layers": 2, "precision": "auto",
     }  # fmt: skip
     assert main(["train", "--workdir", str(tmp_path / "run"), *tiny.flags(tiny.config(encoder_folder, changes))]) == 0
     results = results_of(tmp_path / "run")

@@ -180,5 +180,11 @@ def test_the_interpreter_s_prompts():
         "Input: f ( x )\nDraft: a cat\nCorrected text: the cat\n\n"
         "Input: f ( z )\nDraft: one two {{ 1 }}\nCorrected text:",
     ]
+    interpreter.few_shot_or_anew(
+        [(Draft("f ( w )", "English:"), [Action(DELETE, "English:"), Action(INSERT, "junk")]), job]
+    )
+    assert len(llm.prompts) == 4
+    assert llm.prompts[3].endswith("Input: f ( w )\nText:")
+    assert "Text: the cat" in llm.prompts[3]
     Interpreter(llm := Recorder(True), worked, Config()).few_shot([job])
     assert [message.role for message in llm.prompts[0]] == ["system", "user", "assistant", "user"]

@@ -118,6 +118,7 @@ def read_jsonl(path):
 
 def config(encoder_folder, changes):
     quick = {
+        "precision": "float32",  # so that an accelerator's results can be held against a CPU's
         "reranker.model": str(encoder_folder),
         "quality.metrics": ("chrf",),
         "reranker.epochs": 6,

@@ -1,5 +1,6 @@
 """The LLM's part in editing: carrying out actions, and Self-Refine's feedback."""
 
+import itertools
 import logging
 import random
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,11 +11,12 @@ from lfjax.config import Config
 from lfjax.data.neighbours import Pairs
 from lfjax.data.rows import Row, one_line
 from lfjax.errors import UserError
+from lfjax.generate.candidates import greedy_drafts
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Prompt, Request, as_continuation
 from lfjax.llm.replies import answered
 from lfjax.progress import progress_bar
-from lfjax.refine.actions import INSERT, Action, closest, corrupt, possible
+from lfjax.refine.actions import DELETE, INSERT, Action, closest, corrupt, possible
 from lfjax.refine.programmer import style_of
 from lfjax.refine.rounds import Draft
 
@@ -40,10 +42,27 @@ class Interpreter:
             if actions := self._style.oracle(draft.text, text):
                 self._edits[source] = {"source": source, "draft": draft.text, "text": text, "actions": actions}
         self._pairs = Pairs([Row(source=source) for source in self._edits])
+        self._references = Pairs([Row(source=draft.source, references=list(draft.references)) for draft in drafts])
         self._pool = [action for edit in self._edits.values() for action in edit["actions"]] or [Action(INSERT, "the")]
 
     def few_shot(self, jobs: Jobs) -> list[str]:
         return self._ask(self.prompts(jobs), len(jobs))
+
+    def few_shot_or_anew(self, jobs: Jobs) -> list[str]:
+        """Where the actions delete every word, there is no draft left to edit, and one is generated anew."""
+        emptied = [sum(a.kind == DELETE for a in actions) == len(draft.text.split()) for draft, actions in jobs]
+        sources = [one_line(draft.source) for draft, _ in jobs]
+        fresh = greedy_drafts(
+            list(dict.fromkeys(itertools.compress(sources, emptied))),
+            self._llm,
+            self._references,
+            self._config.generate,
+            self._config.data.seed,
+        )
+        edited = iter(self.few_shot([job for job, empty in zip(jobs, emptied, strict=True) if not empty]))
+        return [
+            fresh.get(source, "") if empty else next(edited) for source, empty in zip(sources, emptied, strict=True)
+        ]
 
     def zero_shot(self, jobs: Jobs) -> list[str]:
         return self._ask(self.prompts(jobs, shots=0), len(jobs))

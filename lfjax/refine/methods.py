@@ -64,7 +64,7 @@ class Refiner:
             case "prog_refine":
                 return refine(drafts, self.actions, self._interpreter.few_shot, rounds, corpus_stop=stop)
             case "gated":
-                return refine(drafts, self.actions, self._interpreter.few_shot, rounds, score=self.score)
+                return refine(drafts, self.actions, self._interpreter.few_shot_or_anew, rounds, score=self.score)
         raise ValueError(method)
 
     def actions(self, drafts: Sequence[Draft]) -> list[list[Action]]:
