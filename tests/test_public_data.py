@@ -90,6 +90,16 @@ def test_each_set_has_its_published_size(name, sizes):
 
 
 @pytest.mark.data
+def test_flan_t5_loses_no_character_of_kashmiri():
+    from lfjax.models.checkpoint import find_checkpoint
+    from lfjax.models.vocabulary import Vocabulary
+
+    vocabulary = Vocabulary(find_checkpoint("google/flan-t5-small", "model", ["t5"]))
+    for row in load_public("kashmiri/flores")["dev"]:
+        assert vocabulary.decode(vocabulary.encode(row.source)) == row.source
+
+
+@pytest.mark.data
 def test_the_pinned_checksums_are_those_of_the_files():
     for name, pin in files.PINS.items():
         if name.endswith(".tar.gz") and (files.data_folder() / "kashmiri/flores200.zip").exists():

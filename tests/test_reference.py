@@ -128,7 +128,7 @@ def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp
 
 def assert_draws_have_pytorch_s_logprobs(ours, theirs, prompts, torch):
     jobs = [Job(prompt, range(6), 8, lambda token: token % 7 == 0) for prompt in prompts]
-    finished = dict(decode(LlamaLanes(ours, prompts, seats=4), jobs, 0.8))
+    finished = dict(decode(lambda some: LlamaLanes(ours, some, seats=4), jobs, 0.8))
     for index, prompt in enumerate(prompts):
         assert len({tuple(draw.tokens) for draw in finished[index]}) > 1
         for draw in finished[index]:

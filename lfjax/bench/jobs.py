@@ -11,7 +11,7 @@ import optax
 from lfjax.bench import models
 from lfjax.config import Layout
 from lfjax.decoding.llama_lanes import LlamaLanes
-from lfjax.decoding.loop import decode_on_devices
+from lfjax.decoding.loop import decode
 from lfjax.decoding.searches import Job
 from lfjax.decoding.seq2seq_lanes import Seq2SeqLanes
 from lfjax.devices import on_accelerator, replicate
@@ -79,7 +79,7 @@ def t5_decoding(size: str, dtype: np.dtype) -> Workload:
     read, written = sum(len(job.prompt) for job in jobs), sum(job.max_tokens for job in jobs)
     flops = 2.0 * np.dot((read, written), forcing.model.config.token_parameters)
     lanes = functools.partial(Seq2SeqLanes, forcing, seats=1)
-    return Workload(lambda: list(decode_on_devices(lanes, jobs, None)), len(jobs), written, flops)
+    return Workload(lambda: list(decode(lanes, jobs, None)), len(jobs), written, flops)
 
 
 def generation(size: str, dtype: np.dtype) -> Workload:
@@ -89,7 +89,7 @@ def generation(size: str, dtype: np.dtype) -> Workload:
     written = 8 * sum(job.max_tokens for job in jobs)
     flops = 2.0 * model.config.parameters * (written + sum(len(job.prompt) for job in jobs))
     lanes = functools.partial(LlamaLanes, model, seats=8)
-    return Workload(lambda: list(decode_on_devices(lanes, jobs, 1.0)), len(jobs), written, flops)
+    return Workload(lambda: list(decode(lanes, jobs, 1.0)), len(jobs), written, flops)
 
 
 def training(model: Any, loss: Loss, examples: Examples, per_step: int) -> Workload:

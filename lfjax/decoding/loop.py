@@ -27,18 +27,14 @@ class _Node(NamedTuple):
     members: list[int]
 
 
-def decode(lanes: Lanes, jobs: Sequence[Job], temperature: float | None) -> Iterator[tuple[int, list[Draw]]]:
-    """Yield each job's index and draws as it finishes. A job advances up to `lanes.seats` nodes a step.
-
-    With no temperature it is a beam search as wide as the seats, whose draws come best first. One seat is greedy.
-    """
-    return filter(None, _steps(lanes, jobs, temperature))
-
-
-def decode_on_devices(
+def decode(
     open_lanes: Callable[[list[Sequence[int]]], Lanes], jobs: Sequence[Job], temperature: float | None
 ) -> Iterator[tuple[int, list[Draw]]]:
-    """`decode`, with the jobs dealt to the local devices. While one runs its step, the next one's is prepared."""
+    """Yield each job's index and draws as it finishes. A job advances up to its lanes' `seats` nodes a step.
+
+    With no temperature it is a beam search as wide as the seats, whose draws come best first. One seat is greedy.
+    Each local device opens lanes for its share of the prompts. While one runs its step, the next one's is prepared.
+    """
     devices = local_devices()[: -(-len(jobs) // _FEWEST_JOBS_A_DEVICE)]
     running = {}
     for number, device in enumerate(devices):

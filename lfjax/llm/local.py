@@ -10,7 +10,7 @@ from typing import Any
 from lfjax.cache import content_key, content_seed
 from lfjax.config import LLMConfig, Precision
 from lfjax.decoding.llama_lanes import LlamaLanes
-from lfjax.decoding.loop import decode_on_devices
+from lfjax.decoding.loop import decode
 from lfjax.decoding.searches import Draw, Job
 from lfjax.devices import compute_dtype
 from lfjax.errors import UserError
@@ -57,7 +57,7 @@ class LocalLLM:
                 jobs = [self._job(request) for request in unmet]
                 seats = min(max(len(request.missing()) for request in unmet), _MAX_SEATS)
                 lanes = functools.partial(LlamaLanes, self._model, seats=seats)
-                finished = decode_on_devices(lanes, jobs, float(self._config.temperature))
+                finished = decode(lanes, jobs, float(self._config.temperature))
                 yield from (unmet[index] for index, _ in finished)
 
     @functools.cached_property

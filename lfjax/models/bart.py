@@ -50,9 +50,11 @@ def architecture(checkpoint: Checkpoint) -> Architecture:
 
 
 def load_bart(checkpoint: Checkpoint) -> EncoderDecoder:
-    if (bias := checkpoint.tensors().get("final_logits_bias")) and bias().any():
+    tensors = checkpoint.tensors()
+    if (bias := tensors.get("final_logits_bias")) and bias().any():
         raise UserError(f"{checkpoint.field}: {checkpoint.name} has a bias on its logits, which lfjax lacks.")
     embedding = weights.first_present(
-        checkpoint, "shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight", "lm_head.weight"
+        tensors, "shared.weight", "decoder.embed_tokens.weight", "encoder.embed_tokens.weight", "lm_head.weight"
     )
-    return weights.load(EncoderDecoder(architecture(checkpoint)), checkpoint, [*RENAMES, (r"^embedding$", embedding)])
+    renames = [*RENAMES, (r"^embedding$", embedding)]
+    return weights.load(EncoderDecoder(architecture(checkpoint)), checkpoint, renames, opened=tensors)

@@ -20,6 +20,8 @@ from lfjax.cache import content_key
 from lfjax.errors import UserError
 from lfjax.models.torch_file import read_torch_file
 
+Tensors = dict[str, Callable[[], np.ndarray]]
+
 _WEIGHT_PATTERNS = ("model*.safetensors", "pytorch_model*.bin")
 _TOKENIZER_FILES = ("tokenizer*", "*tokens*.json", "vocab.*", "*_vocab.json", "merges.txt", "*.model")
 _SMALL_FILES = ("*config.json", *_TOKENIZER_FILES)
@@ -110,9 +112,9 @@ class Checkpoint:
         for path in {path for pattern in _TOKENIZER_FILES for path in self.folder.glob(pattern)}:
             shutil.copyfile(path, folder / path.name)
 
-    def tensors(self) -> dict[str, Callable[[], np.ndarray]]:
+    def tensors(self) -> Tensors:
         """A reader for each tensor, so that a large model need not be in host memory at once."""
-        readers: dict[str, Callable[[], np.ndarray]] = {}
+        readers: Tensors = {}
         for path in self.weight_files:
             if path.suffix == ".bin":
                 readers |= {name: functools.partial(np.asarray, array) for name, array in read_torch_file(path).items()}

@@ -44,11 +44,11 @@ def architecture(checkpoint: Checkpoint) -> Architecture:
 
 def load_t5(checkpoint: Checkpoint) -> EncoderDecoder:
     tensors = checkpoint.tensors()
-    embedding = weights.first_present(checkpoint, "shared.weight", "encoder.embed_tokens.weight")
+    embedding = weights.first_present(tensors, "shared.weight", "encoder.embed_tokens.weight")
     # A .bin file holds a tied head under both names.
     tied = "lm_head.weight" not in tensors or np.array_equal(tensors["lm_head.weight"](), tensors[embedding]())
     config = dataclasses.replace(architecture(checkpoint), tied=tied)
-    return weights.load(EncoderDecoder(config), checkpoint, renames(config, embedding))
+    return weights.load(EncoderDecoder(config), checkpoint, renames(config, embedding), opened=tensors)
 
 
 def save_t5(model: EncoderDecoder, origin: Checkpoint, folder: Path) -> None:

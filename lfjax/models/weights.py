@@ -12,7 +12,7 @@ import safetensors.numpy
 from flax import nnx
 
 from lfjax.errors import UserError
-from lfjax.models.checkpoint import Checkpoint
+from lfjax.models.checkpoint import Checkpoint, Tensors
 
 M = TypeVar("M", bound=nnx.Module)
 Renames = Sequence[tuple[str, str]]
@@ -30,9 +30,13 @@ def load(
     renames: Renames,
     dtype: Any = np.float32,
     fresh: Callable[[str, tuple[int, ...]], np.ndarray | None] = lambda path, shape: None,
+    opened: Tensors | None = None,
 ) -> M:
-    """Fill `module` from a checkpoint. `fresh` may supply a parameter that the checkpoint has in no fitting shape."""
-    tensors = {_plain(name): read for name, read in checkpoint.tensors().items()}
+    """Fill `module` from a checkpoint. `fresh` may supply a parameter that the checkpoint has in no fitting shape.
+
+    A caller that has `opened` its tensors passes them on, since opening a .bin reads it whole.
+    """
+    tensors = {_plain(name): read for name, read in (opened or checkpoint.tensors()).items()}
 
     def value(path: str, shape: tuple[int, ...]) -> np.ndarray:
         name = _rename(path, renames)
@@ -61,9 +65,9 @@ def save(module: nnx.Module, renames: Renames, origin: Checkpoint, folder: Path)
     (folder / "model.safetensors").chmod((folder / "config.json").stat().st_mode)
 
 
-def first_present(checkpoint: Checkpoint, *names: str) -> str:
+def first_present(tensors: Tensors, *names: str) -> str:
     """A weight that several layers share is saved under any one of their names."""
-    present = set(map(_plain, checkpoint.tensors()))
+    present = set(map(_plain, tensors))
     return next((name for name in names if name in present), names[0])
 
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from lfjax.cache import content_key, content_seed
 from lfjax.config import Precision
-from lfjax.decoding.loop import decode_on_devices
+from lfjax.decoding.loop import decode
 from lfjax.decoding.searches import Job
 from lfjax.decoding.seq2seq_lanes import Seq2SeqLanes
 from lfjax.devices import compute_dtype
@@ -80,6 +80,6 @@ class Seq2Seq:
             lanes = functools.partial(Seq2SeqLanes, self._forcing, seats=seats)
             outputs += [
                 [Output(self._vocabulary.decode(draw.tokens), draw.logprob, draw.ended) for draw in draws]
-                for _, draws in sorted(decode_on_devices(lanes, chunk, temperature), key=lambda found: found[0])
+                for _, draws in sorted(decode(lanes, chunk, temperature), key=lambda found: found[0])
             ]
         return outputs
