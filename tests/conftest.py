@@ -106,8 +106,8 @@ def editing_config(obedient, encoder_folder, t5_folder, tmp_path_factory):
         "data.train": str(tiny.write_jsonl(folder / "rows.jsonl", rows)),
         "data.more_tests": (f"other={tiny.write_jsonl(folder / 'other.jsonl', other)}",),
         "llm.model": "openai:a", "llm.base_url": obedient.url, "generate.candidates": 1, "generate.max_draws": 1,
-        "programmer.model": str(t5_folder), "programmer.epochs": 40, "programmer.pairs_per_step": 4,
-        "programmer.learning_rate": 2e-2,
+        "programmer.model": str(t5_folder), "programmer.epochs": 50, "programmer.pairs_per_step": 4,
+        "programmer.patience": 50, "programmer.learning_rate": 1e-2,
         "programmer.dropout": 0.0, "programmer.no_action_share": 0.0, "programmer.learns_from": "drafts",
         "programmer.max_output_tokens": 24, "interpreter.exemplars": 2, "evaluate.baselines": BASELINES,
     })  # fmt: skip

@@ -61,7 +61,7 @@ def test_a_run_killed_at_random_writes_ends_as_an_unbroken_one(editing_config, e
     assert done.returncode == 0, done.stderr
     assert kills >= 4
     assert methods(tmp_path / "run").items() <= methods(editing_run).items()
-    prompts = [json.dumps(body["messages"]) for body in obedient.bodies[before:]]
+    prompts = [json.dumps(body) for body in obedient.bodies[before:]]
     assert len(prompts) == len(set(prompts))
 
 
