@@ -41,8 +41,12 @@ def test_a_run_generates_trains_and_predicts(url, endpoint, encoder_folder, tmp_
     assert logged.text.count("rejects `n`") == 1
     assert "ignores" not in logged.text
 
+    lists = tiny.read_jsonl(tmp_path / "run/candidates/train.jsonl")
+    assert sum(len(row["candidates"]) for row in lists) > 2 * len(lists)
+
+    # The server's draws are not seeded, and for one easy source all may be the same.
     (row,) = lfjax.load(tmp_path / "run").predict(["SELECT title FROM books WHERE year < 1900"])
-    assert len(row.candidates) > 1
+    assert sum(candidate.count for candidate in row.candidates) >= 4
     assert row.output in row.texts
     assert any("1900" in text for text in row.texts)
     assert all(-8 < candidate.logprob < 0 for candidate in row.candidates)
