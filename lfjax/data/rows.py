@@ -1,6 +1,6 @@
 """The one schema that every stage reads and writes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import pydantic
@@ -125,6 +125,11 @@ def admitted(row: Row, *, editing: bool) -> Row:
             setattr(row, f"original_{name}", getattr(row, name))
             delattr(row, name)
     return row.with_candidates([]) if editing and not any(map(str.strip, row.texts)) else row
+
+
+def mostly_lists(rows: Sequence[Row]) -> bool:
+    """Whether at least half of the rows have several candidates, and not a single draft."""
+    return 2 * sum(len(row.candidates) > 1 for row in rows) >= len(rows)
 
 
 def one_line(text: str) -> str:

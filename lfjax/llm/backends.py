@@ -1,8 +1,13 @@
 """The LLM that a config names."""
 
-from lfjax.config import LLMConfig, Precision
+from lfjax.config import Config, LLMConfig, Precision
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.protocol import LLM
+
+
+def open_role(role: str, config: Config, ledger: Ledger) -> LLM:
+    """The judge's or the interpreter's LLM, under the name of the section that has its model and address."""
+    return open_llm(config.llms()[role], config.precision, ledger, config.owner_of(role))
 
 
 def open_llm(config: LLMConfig, precision: Precision, ledger: Ledger, section: str = "llm") -> LLM:

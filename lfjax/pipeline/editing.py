@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from lfjax.config import BASELINES, TRAINED_BASELINES
-from lfjax.data.rows import Row
+from lfjax.data.rows import Row, mostly_lists
 from lfjax.metrics.protocol import Metric
 from lfjax.pipeline.comparison import Picked, scored_texts
 from lfjax.pipeline.run import Run
@@ -34,7 +34,7 @@ def assess_editing(
     starts = {name: selected if name in ("gated", "final") else drafts for name in texts if name != "finetuned"}
 
     # Among single drafts every selector picks the same, so none is shown.
-    has_lists = 2 * sum(len(row.candidates) > 1 for row in rows) >= len(rows)
+    has_lists = mostly_lists(rows)
     joined = {}
     for metric, found in scored_texts(rows, texts, metrics).items():
         columns = {name: column for name, column in picked[metric].columns().items() if has_lists and name != "final"}

@@ -13,7 +13,7 @@ from lfjax.data.rows import Candidate, Row, one_line
 from lfjax.devices import keep_compiled_programs
 from lfjax.generate.judge import judge
 from lfjax.llm.api.ledger import Ledger
-from lfjax.llm.backends import open_llm
+from lfjax.llm.backends import open_role
 from lfjax.metrics.scores import measure, open_metrics, with_metrics
 from lfjax.pipeline.comparison import Picked, Picks, compare, picked_scores
 from lfjax.pipeline.editing import assess_editing
@@ -105,7 +105,7 @@ def assess(run: Run, folder: RunFolder, rows: list[Row]) -> Assessment:
     judged, judge_report = {}, None
     if config.judge.wanted:
         settings = config.llms()["judge"]
-        llm = open_llm(settings, config.precision, run.ledger, config.owner_of("judge"))
+        llm = open_role("judge", config, run.ledger)
         verdicts = judge(rows, llm, run.pairs, config)
         judged = {"llm": verdicts.picks}
         judge_report = {"model": settings.model, "unmatched": verdicts.unmatched, "failed": verdicts.failed}

@@ -6,7 +6,7 @@ import numpy as np
 
 from lfjax.config import Config
 from lfjax.data.readers import read_rows
-from lfjax.data.rows import Candidate, Row, one_line
+from lfjax.data.rows import Candidate, Row, mostly_lists, one_line
 from lfjax.pipeline.folder import RunFolder, write_json
 from lfjax.pipeline.run import Run
 from lfjax.refine.choice import choose
@@ -45,7 +45,7 @@ def fit_on_dev(config: Config, folder: RunFolder, label: Label) -> None:
 def _fit_selection(run: Run, folder: RunFolder) -> None:
     def lists(split: str) -> list[Row]:
         rows = merge_repeats(list(read_rows(folder.candidates(split))))
-        if run.config.programmer.model and 2 * sum(len(row.candidates) > 1 for row in rows) < len(rows):
+        if run.config.programmer.model and not mostly_lists(rows):
             return list(read_rows(folder.rewrites(split)))  # single drafts leave nothing to choose from
         return rows
 

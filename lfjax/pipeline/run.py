@@ -16,7 +16,7 @@ from lfjax.devices import keep_compiled_programs
 from lfjax.errors import UserError
 from lfjax.generate.candidates import generate, sources_without_candidates
 from lfjax.llm.api.ledger import Ledger
-from lfjax.llm.backends import open_llm
+from lfjax.llm.backends import open_llm, open_role
 from lfjax.llm.protocol import LLM
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.pipeline.folder import RunFolder
@@ -190,7 +190,7 @@ class Run:
             return Writer(checkpoint, config.programmer, config.precision, saved=self._as_stage)
 
         def interpreter() -> Interpreter:
-            llm = open_llm(config.llms()["interpreter"], config.precision, ledger, config.owner_of("interpreter"))
+            llm = open_role("interpreter", config, ledger)
             return Interpreter(llm, drafts_of(read_rows(folder.rewrites("train"))), config, strict=self._as_stage)
 
         writers = {name: writer(name) for name in writer_names(config) if folder.writer(name).exists()}

@@ -20,7 +20,7 @@ from lfjax.generate.candidates import generate, greedy_drafts, sources_without_c
 from lfjax.generate.judge import judge_requests
 from lfjax.llm.api.addresses import address_of
 from lfjax.llm.api.ledger import Ledger
-from lfjax.llm.backends import open_llm
+from lfjax.llm.backends import open_llm, open_role
 from lfjax.llm.protocol import LLM
 from lfjax.metrics.labels import label
 from lfjax.metrics.protocol import Metric
@@ -66,8 +66,8 @@ class Stages:
         if generates and not edits and not any(row.candidates for row in splits["dev"]):
             _require_variety(config)
         self._llm = open_llm(config.llm, config.precision, self._ledger) if generates else None
-        self._judge = self._open("judge") if config.judge.wanted else None
-        self._interpreter = self._open("interpreter") if edits else None
+        self._judge = open_role("judge", config, self._ledger) if config.judge.wanted else None
+        self._interpreter = open_role("interpreter", config, self._ledger) if edits else None
         labelling = () if all(row.has_quality for row in data.rows) and not edits else config.quality.metrics
         self._parser = ParserTraining(config, data) if config.uses_parser else None
         names = [*labelling, *reported_metrics(config, data.splits["test"])]
@@ -124,10 +124,6 @@ class Stages:
         hosts.on_first(lambda: shutil.rmtree(folder.checkpoints, ignore_errors=True))
         if not is_fitted(config, folder):
             fit_on_dev(config, folder, functools.partial(self._label_on_training_scale, "dev"))
-
-    def _open(self, section: str) -> LLM:
-        config = self._config
-        return open_llm(config.llms()[section], config.precision, self._ledger, config.owner_of(section))
 
     def _generate(self, splits: dict[str, list[Row]]) -> dict[str, list[Row]]:
         """All splits at once, so that the last lists of one do not leave the LLM idle."""

@@ -126,9 +126,12 @@ def frozen_features(
     cache_gb: float,
 ) -> Features:
     """`identity` must give all that the encoder's output depends on, beside the group itself."""
-    free = free_bytes()
-    room = memory_gb * 1e9 if memory_gb is not None else _SHARE_OF_ACCELERATOR * free if free else None
-    room = _CPU_BYTES / homes.local_count if room is None else room
+    if memory_gb is not None:
+        room = memory_gb * 1e9
+    elif free := free_bytes():
+        room = _SHARE_OF_ACCELERATOR * free
+    else:
+        room = _CPU_BYTES / homes.local_count
     fits = all(hosts.gather(homes.size * encoder.width * encoder.dtype.itemsize <= room))
     if fits and on_accelerator():  # it computes them faster than a disk would take or give them
         return Resident(computed_in_place(encoder, groups, homes), homes)
