@@ -1,5 +1,6 @@
-"""How often the check that needs no model flags a text, and names its error, on pairs that differ by one error.
+"""How often a check flags a text, and names its error, on pairs that differ by one error.
 
+With a run, its model judges the pairs in the languages that it has learnt. Without one, the exact check does.
 The pairs in error_pairs.jsonl are model-written. They are for reporting only: train on none, and tune no rule on them.
 A pair's `problem` quotes the part concerned as `source` spells it, and the words concerned as `wrong` spells them.
 """
@@ -7,11 +8,15 @@ A pair's `problem` quotes the part concerned as `source` spells it, and the word
 import argparse
 import json
 import re
+from collections import defaultdict
 from pathlib import Path
 
 from scipy.stats import binomtest
 
-from lfjax.forms import Problem, problems, read
+import lfjax
+from lfjax.checking import Checker, checked
+from lfjax.data.rows import Candidate, Row
+from lfjax.forms import Problem, read
 from lfjax.forms.words import content_stems, split_name
 
 PAIRS = Path(__file__).with_suffix(".jsonl")
@@ -46,15 +51,22 @@ def names_error(found: Problem, pair: dict) -> bool:
     return in_source or words_overlap(found.text, marked.text, pair["wrong"])
 
 
-def outcomes(pair: dict) -> tuple[bool, bool, bool, bool]:
-    """Whether the right text is flagged, the wrong one is, only the wrong one is, and its error is named."""
-    in_right = problems(pair["source"], pair["right"], language=pair["language"])
-    in_wrong = problems(pair["source"], pair["wrong"], language=pair["language"])
-    named = any(names_error(found, pair) for found in in_wrong)
-    return bool(in_right), bool(in_wrong), bool(in_wrong and not in_right), named
+def outcomes(pair: dict, right: Candidate, wrong: Candidate) -> dict[str, bool]:
+    found = {
+        "Right texts flagged": bool(right.problems),
+        "Wrong texts flagged": bool(wrong.problems),
+        "Only the wrong one": bool(wrong.problems and not right.problems),
+        "Errors named": any(names_error(Problem(**problem), pair) for problem in wrong.problems),
+    }
+    if right.faithful is None or wrong.faithful is None:
+        return found
+    return found | {
+        "Either side of 0.5": right.faithful > 0.5 > wrong.faithful,
+        "In order": right.faithful > wrong.faithful,
+    }
 
 
-def share(flags: tuple[bool, ...]) -> str:
+def share(flags: list[bool]) -> str:
     """A percentage with its 95% Wilson interval."""
     result = binomtest(sum(flags), len(flags))
     low, high = result.proportion_ci(method="wilson")
@@ -62,15 +74,18 @@ def share(flags: tuple[bool, ...]) -> str:
 
 
 if __name__ == "__main__":
-    argparse.ArgumentParser(description=__doc__).parse_args()
-    pairs = [json.loads(line) for line in PAIRS.read_text("utf-8").splitlines()]
-    groups = {
-        "All": pairs,
-        "SQL": [pair for pair in pairs if pair["language"] == "sql"],
-        "Other languages": [pair for pair in pairs if pair["language"] != "sql"],
-    }
-    print("| Pairs | Count | Right texts flagged | Wrong texts flagged | Only the wrong one | Errors named |")
-    print("|---|---|---|---|---|---|")
-    for name, group in groups.items():
-        columns = zip(*map(outcomes, group), strict=True)
-        print(f"| {name} | {len(group)} | {' | '.join(map(share, columns))} |")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", nargs="?")
+    parser.add_argument("--pairs", type=Path, default=PAIRS)
+    arguments = parser.parse_args()
+    pairs = [json.loads(line) for line in arguments.pairs.read_text("utf-8").splitlines()]
+    rows = [Row(source=pair["source"], candidates=[pair["right"], pair["wrong"]]) for pair in pairs]
+    rows = lfjax.load(arguments.run).check(rows) if arguments.run else checked(rows, Checker(None))
+    by_language = defaultdict(list)
+    for pair, row in zip(pairs, rows, strict=True):
+        for group in ("all", pair["language"]):
+            by_language[group].append(outcomes(pair, *row.candidates))
+    for group, found in by_language.items():
+        print(f"{group}: {len(found)} pairs")
+        for name in min(found, key=len):
+            print(f"  {name}: {share([one[name] for one in found])}")

@@ -1,32 +1,95 @@
-"""Judge texts that a user already has, by the checks that need no model."""
+"""Say of each text whether it is faithful and what is wrong: by the exact check, and by a run's model if it has one."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from lfjax.data.readers import field_of
 from lfjax.data.rows import Candidate, Row, admitted_for_checking
-from lfjax.forms import problems
+from lfjax.faithful.calibration import Calibration
+from lfjax.faithful.cases import Pair, Verdict
+from lfjax.forms import Problem, problems
+from lfjax.forms.languages import may_be_in
 
+NO_MODEL = "No model judges these texts: only their values, numbers and operators are checked."
 _NO_TEXT = (
     "there is no text to check. Give `output` or `candidates`, or name the columns with --config.data.candidate_columns"
 )
 
-
-def checked(rows: Sequence[Row], language: str | None) -> list[Row]:
-    """Each row with `problems` on its candidates, which keep their order, and on itself for its output."""
-    return [_checked(admitted_for_checking(row), language) for row in rows]
+Fields = dict[str, Any]
 
 
-def _checked(row: Row, language: str | None) -> Row:
-    context, output = field_of(row, "context"), row.output
+@dataclass(frozen=True)
+class Checker:
+    language: str | None
+    judge: Callable[[Sequence[Pair]], list[Verdict]] | None = None
+    calibration: Calibration | None = None
+    """Without one, the judge only scores."""
 
-    def problems_of(text: str) -> list[dict[str, Any]]:
-        return [problem._asdict() for problem in problems(row.source, text, context, language)]
+    def __call__(self, rows: Sequence[Row]) -> list[Row]:
+        """Each candidate gets its `problems`; with a judge its `score`; and with a calibration `faithful`."""
+        pairs = list(dict.fromkeys(Pair(row.source, text, row.context) for row in rows for text in row.texts))
+        verdicts = self.judge(pairs) if self.judge and pairs else [None] * len(pairs)
+        fields = {pair: self._fields(pair, verdict) for pair, verdict in zip(pairs, verdicts, strict=True)}
 
-    if output is None and not row.candidates:
+        def annotated(row: Row) -> Row:
+            own = [fields[Pair(row.source, text, row.context)] for text in row.texts]
+            return row.with_candidates([c.model_copy(update=f) for c, f in zip(row.candidates, own, strict=True)])
+
+        return [annotated(row) if row.candidates else row for row in rows]
+
+    def _fields(self, pair: Pair, verdict: Verdict | None) -> Fields:
+        found, fields = problems(*pair, self.language), {}
+        if verdict:
+            fields["score"] = verdict.score
+        if verdict and self.calibration and may_be_in(pair.source, self.calibration.languages, self.language):
+            fields["faithful"], found = _judged(pair.text, verdict, found, self.calibration)
+        return fields | {"problems": [problem._asdict() for problem in found]}
+
+
+def _judged(text: str, verdict: Verdict, found: list[Problem], calibration: Calibration) -> tuple[float, list[Problem]]:
+    """The chance that a text is faithful, and what the exact check found in it together with what the model finds."""
+    if not text.strip():
+        return 0.0, found
+    doubted = calibration(verdict.log_odds) < 0.5 and verdict.log_odds < calibration.alarm
+    chance = calibration(verdict.log_odds, flagged=bool(found))
+    if not (calibration.trusts_exact or doubted):
+        found = []
+    if doubted:
+        found = found + [suspect for suspect in verdict.suspects if not any(_overlap(suspect, p) for p in found)]
+    # What the model has not seen whole, it cannot vouch for.
+    return chance if verdict.whole else min(chance, 0.5), found
+
+
+def checked(rows: Sequence[Row], checker: Checker) -> list[Row]:
+    """A user's rows with their candidates judged, in their order, and with the verdict on any `output` on the row."""
+    rows = [admitted_for_checking(row, judged=checker.calibration is not None) for row in rows]
+    texts = [row.with_candidates([Candidate(text=text) for text in _texts(row)]) for row in rows]
+    return [_with_verdicts(row, judged.candidates) for row, judged in zip(rows, checker(texts), strict=True)]
+
+
+def _texts(row: Row) -> list[str]:
+    return row.texts if row.output is None else [*row.texts, row.output]
+
+
+def _with_verdicts(row: Row, judged: Sequence[Candidate]) -> Row:
+    if not judged:
         return row.model_copy(update={"failure": _NO_TEXT})
-    if not row.candidates:
-        row = row.with_candidates([Candidate(text=output or "")])
-    found = {text: problems_of(text) for text in {*row.texts, output} if text is not None}
-    row = row.as_given().with_column("problems", [found[text] for text in row.texts])
-    return row if output is None else row.model_copy(update={"problems": found[output]})
+    candidates = row.candidates or [Candidate(text=judged[0].text)]
+    updated = [own.model_copy(update=found.model_extra) for own, found in zip(candidates, judged, strict=False)]
+    row = row.with_candidates(updated).as_given()
+    return row if row.output is None else row.model_copy(update=output_fields(judged[-1]))
+
+
+def output_fields(output: Candidate) -> Fields:
+    """What a row says of its output."""
+    return {"problems": output.problems} | ({} if output.faithful is None else {"confidence": output.faithful})
+
+
+def passes(candidate: Candidate) -> bool:
+    """Whether the run takes a text for faithful."""
+    return (candidate.faithful or 0) > 0.5
+
+
+def _overlap(first: Problem, second: Problem) -> bool:
+    sides = (first.source, second.source), (first.text, second.text)
+    return any(one and other and (one in other or other in one) for one, other in sides)

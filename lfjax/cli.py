@@ -108,7 +108,9 @@ def _parser() -> argparse.ArgumentParser:
     score.add_argument("--metrics", default="chrf", help=f"separated by commas: {', '.join(METRICS)} (default: chrf)")
     score.add_argument("--workdir", metavar="RUN", help="the run whose parser the parser metric uses")
     check = add("check", row_commands.check, False)
-    check.add_argument("workdir", metavar="RUN", nargs="?", help="a run's folder, for its column names and language")
+    check.add_argument(
+        "workdir", metavar="RUN", nargs="?", help="a run's folder (default: only the checks that need no model)"
+    )
     check.add_argument("--output", type=Path, help="a .jsonl, .csv or .tsv file (default: JSONL on standard output)")
     for command in predict, score, check:
         command.add_argument("file", metavar="FILE", help="rows, in any format; - is JSONL on standard input")

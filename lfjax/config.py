@@ -50,10 +50,12 @@ class DataConfig:
     """The column or field that holds the reference."""
     candidate_columns: tuple[str, ...] = ()
     """Columns or fields that each hold a ready candidate."""
+    label_column: str | None = None
+    """The column in which people marked a row's one candidate as right or wrong: yes or no, 1 or 0, true or false."""
     group_column: str | None = None
     """Rows with the same value here stay in one split."""
     language: str | None = None
-    """The sources' language, for `check`: sql, sparql, amr, triples, attributes, brackets or text (default: any)."""
+    """The sources' language: sql, sparql, amr, triples, attributes, brackets or text (default: any)."""
     held_out_share: float = _bounded(0.15, 0.001, 0.45)
     """The share of the sources that goes to each carved split."""
     max_train: int | None = _bounded(None, 1)
@@ -165,7 +167,7 @@ class GenerateConfig:
     """How the candidate lists are made."""
 
     generators: tuple[str, ...] = ("llm",)
-    """The pool that writes the candidates of a row that has none."""
+    """The pool that writes the candidates of a row that has none: llm, finetuned or both."""
     candidates: int = _bounded(8, 1, MAX_CANDIDATES)
     """Sample until a list has this many distinct candidates."""
     max_draws: int | None = _bounded(None, 1, 8 * MAX_CANDIDATES)
@@ -222,21 +224,25 @@ class RerankerConfig:
     """The reranker and its training."""
 
     model: str = "auto"
-    """A hub name or folder of a RoBERTa or BERT encoder. auto is roberta-base for English, else xlm-roberta-base."""
-    layout: Layout = "shared"
-    """shared encodes the source once a list; joint, the paper's, once a candidate."""
+    """A hub name or folder of a RoBERTa or BERT encoder. auto is the base run's, or one that suits the language."""
+    learns: Literal["auto", "faithfulness", "quality"] = "auto"
+    """auto is faithfulness; but quality, as in the paper, with a layout, graded lists or a labelling function."""
+    layout: Layout | Literal["auto"] = "auto"
+    """For quality: shared, which auto gives, encodes the source once a list; joint, the paper's, once a candidate."""
     max_tokens: int = _bounded(512, 16)
     """The most tokens in a source and a candidate together. The source is cut first."""
     epochs: int = _bounded(20, 1)
     """The most epochs, counting both phases."""
+    max_lists: int = _bounded(12_000, 1)
+    """For faithfulness: lower the epochs, and then the pairs, to about this many lists in all."""
     head_epochs: int = _bounded(2, 0)
-    """The first epochs train the head alone."""
+    """For quality: the first epochs train the head alone."""
     patience: int = _bounded(6, 1)
     """Stop when dev loss has not fallen for this many epochs of the last phase."""
     lists_per_step: int = _bounded(2, 1)
     """Lists in a step, over all devices."""
     trainable_layers: int = _bounded(1, 0)
-    """How many of the top layers train. More than the model has trains the embeddings too."""
+    """For quality: how many of the top layers train. More than the model has trains the embeddings too."""
     learning_rate: float = _bounded(1e-4, 1e-12)
     """Adam's learning rate."""
     margin: float = _bounded(0.5, 0)
@@ -244,11 +250,21 @@ class RerankerConfig:
     dropout: float = _bounded(0.1, 0, 0.9)
     """The dropout rate in the parts that train."""
     neighbour_lists: int = _bounded(2, 0, 100)
-    """Extra lists for each training source, which set its reference against those of similar sources."""
+    """For quality: extra lists for each training source, which set its reference against those of similar sources."""
     memory_gb: float | None = _bounded(None, 0)
     """Frozen features up to this size stay on each device (default: 70% of an accelerator's room, 1 GB on a CPU)."""
     cache_gb: float = _bounded(20.0, 0)
     """The cap on each host's frozen features in the disk cache."""
+
+
+@dataclass(frozen=True)
+class ConfidenceConfig:
+    """A correction of the odds that dev's minimal pairs give, where you know how people judge such texts."""
+
+    scale: float | None = _bounded(None, 0.01)
+    """The log-odds are multiplied by this (default: the base run's, or 1)."""
+    shift: float | None = None
+    """And then this is added to them (default: the base run's, or 0)."""
 
 
 @dataclass(frozen=True)
@@ -285,6 +301,18 @@ class ParserConfig(Seq2SeqConfig):
     """Train it and make it a term of `fused`, even if quality.metrics does not name it."""
     folds: int = _bounded(1, 1, 20)
     """Above 1, cross-fit: each training list is labelled by a further parser that has not seen its source."""
+
+
+@dataclass(frozen=True)
+class FinetunedConfig(Seq2SeqConfig):
+    """The T5 that writes a text for a source. It is trained if generate.generators names it."""
+
+    model: str = "auto"
+    """A hub name or folder of a T5, flan-T5 or mT5. auto is the base run's, or else flan-t5-small."""
+    beams: int = _bounded(4, 1, 64)
+    """The texts that it adds to each list, by beam search."""
+    max_output_tokens: int = _bounded(128, 4, 8192)
+    """A text that has not ended after this many tokens is dropped."""
 
 
 @dataclass(frozen=True)
@@ -341,13 +369,17 @@ class Config:
     """Drives reranker and programmer training."""
     precision: Precision = "auto"
     """What the LLM, the frozen layers and a T5 compute in: auto is bfloat16 on accelerators, else float32."""
+    base: str | None = None
+    """A finished run's folder. The reranker and the T5 generator start from its own, and its pairs join yours."""
     data: DataConfig = DataConfig()
     llm: LLMConfig = LLMConfig()
     generate: GenerateConfig = GenerateConfig()
     metrics: MetricsConfig = MetricsConfig()
     quality: QualityConfig = QualityConfig()
     reranker: RerankerConfig = RerankerConfig()
+    confidence: ConfidenceConfig = ConfidenceConfig()
     parser: ParserConfig = ParserConfig()
+    finetuned: FinetunedConfig = FinetunedConfig()
     programmer: ProgrammerConfig = ProgrammerConfig()
     interpreter: InterpreterConfig = InterpreterConfig()
     refine: RefineConfig = RefineConfig()
@@ -361,8 +393,14 @@ class Config:
         for name in self.evaluate.baselines:
             if name not in BASELINES:
                 raise UserError(f"evaluate.baselines: there is no baseline {name!r}. {suggest(name, BASELINES)}")
+        if self.reranker.learns == "faithfulness" and self.reranker.layout == "shared":
+            raise UserError("reranker.layout=shared is for reranker.learns=quality. Leave one of the two at auto.")
         for section, llm in self.llms().items():
             _check_llm(llm, section, priced=llm.is_api and self.llm.budget is not None)
+
+    @property
+    def learns_faithfulness(self) -> bool:
+        return self.reranker.learns == "faithfulness"
 
     @property
     def fuses_parser(self) -> bool:

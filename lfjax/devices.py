@@ -4,6 +4,7 @@ import functools
 import sys
 import timeit
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import jax
@@ -41,6 +42,16 @@ def compute_dtype(precision: Precision) -> np.dtype:
     if precision == "auto":
         precision = "bfloat16" if on_accelerator() else "float32"
     return jnp.dtype(precision)
+
+
+def rounds_in_training(precision: Precision) -> bool:
+    """Whether a model that trains whole keeps float32 states and multiplies in bfloat16, as suits a CPU that can."""
+    return precision == "auto" and not on_accelerator() and _cpu_has_bfloat16()
+
+
+@functools.cache
+def _cpu_has_bfloat16() -> bool:
+    return sys.platform == "linux" and "avx512_bf16" in Path("/proc/cpuinfo").read_text("utf-8")
 
 
 def in_full(x: Array) -> str | None:

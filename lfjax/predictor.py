@@ -7,13 +7,14 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
+from lfjax.checking import output_fields
 from lfjax.data.rows import Candidate, Row
 from lfjax.generate.pool import Pool
 from lfjax.refine.choice import Editor
 from lfjax.refine.rounds import Draft, Trace
-from lfjax.selection.confidence import Features, features_of
+from lfjax.selection.confidence import Confidence
 from lfjax.selection.methods import Selection
-from lfjax.selection.signals import Signals
+from lfjax.selection.signals import Measured, Signals
 from lfjax.text import canonical
 
 
@@ -23,6 +24,9 @@ class Prediction(Row):
     method: str | None = None
     """How the output was chosen: the selector and, after a plus, the editor if that changed it."""
     confidence: float | None = None
+    """The chance that the output is faithful, where the run has evidence for one."""
+    problems: list[dict[str, str]] = []  # noqa: RUF012 (pydantic copies a default)
+    """What is missing, invented or changed in the output."""
 
     @classmethod
     def of(cls, row: Row, **outputs: Any) -> Self:
@@ -32,7 +36,7 @@ class Prediction(Row):
 
 
 class EditedPrediction(Prediction):
-    trace: list[dict[str, Any]] = []  # noqa: RUF012 (pydantic copies a default)
+    trace: list[dict[str, Any]] = []  # noqa: RUF012
     """Each round's draft, actions, rewrite and outcome."""
 
 
@@ -42,22 +46,20 @@ class Outcome(NamedTuple):
     """Those of its candidates."""
     pick: str
     """The candidate that its output was made from."""
-    features: Features
-    """What the confidence in its output goes by."""
 
 
 @dataclass(frozen=True)
 class Predictor:
     pool: Pool
-    measure: Callable[[Sequence[Row]], list[Signals]]
+    measure: Callable[[Sequence[Row]], list[Measured]]
     selector: Selection
     editor: Editor | None = None
-    calibrator: Callable[[Features], float] | None = None
+    stored_confidence: Confidence | None = None
+    """The calibration of a run of format 1 or 2."""
 
     def __call__(self, rows: Sequence[Row], top: int = 1) -> list[Outcome]:
         """For each row in order, its `top` best distinct wordings. Only the first is edited."""
-        rows = self.pool.fill(rows)
-        wordings = [self._select(row, signals, top) for row, signals in zip(rows, self.measure(rows), strict=True)]
+        wordings = [self._select(row, signals, top) for row, signals in self.measure(self.pool.fill(rows))]
         if self.editor:
             traces = self.editor([Draft(best.row.source, best.pick) for best, *_ in wordings])
             wordings = [_edited(*pair, self.editor.choice.method)[:top] for pair in zip(wordings, traces, strict=True)]
@@ -65,14 +67,14 @@ class Predictor:
 
     def _select(self, row: Row, signals: Signals, top: int) -> list[Outcome]:
         if not row.candidates:
-            return [Outcome(Prediction.of(row, output=""), signals, "", {})]
-        row, texts = row.with_column("score", signals["score"].tolist()), row.texts
+            return [Outcome(Prediction.of(row, output=""), signals, "")]
+        texts = row.texts
         best, *rest = (texts[index] for index in self.selector.order(signals, texts))
         distinct = {_folded(best): best}
         for text in filter(str.strip, rest):
             distinct.setdefault(_folded(text), text)
         method, picks = self.selector.method_for(signals), list(distinct.values())[:top]
-        return [Outcome(Prediction.of(row, output=text, method=method), signals, text, {}) for text in picks]
+        return [Outcome(Prediction.of(row, output=text, method=method), signals, text) for text in picks]
 
     def _judge(self, outcomes: list[Outcome]) -> list[Outcome]:
         """An edited output is measured as one more candidate of its list."""
@@ -83,12 +85,17 @@ class Predictor:
         }
         remeasured = dict(zip(extended, self.measure(list(extended.values())), strict=True))
         judged = []
-        for place, (row, signals, pick, features) in enumerate(outcomes):
-            if row.output:
-                features = features_of(remeasured.get(place, signals), [*row.texts, row.output].index(row.output))
-            if self.calibrator:
-                row.confidence = self.calibrator(features) if row.output else 0.0
-            judged.append(Outcome(row, signals, pick, features))
+        for place, (row, signals, pick) in enumerate(outcomes):
+            listed, own = remeasured.get(place, (row, signals))
+            if row.output in listed.texts:
+                index = listed.texts.index(row.output or "")
+                fields = output_fields(listed.candidates[index])
+                if self.stored_confidence:
+                    fields["confidence"] = self.stored_confidence(own, index) if row.output else 0.0
+                row = type(row).of(row, **fields)
+            elif self.stored_confidence:
+                row.confidence = 0.0
+            judged.append(Outcome(row, signals, pick))
         return judged
 
 

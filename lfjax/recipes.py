@@ -46,6 +46,7 @@ _EDITING_PAPER = {
     "programmer.learning_rate": 1e-4,
     "refine.corpus_stop": 0.95,
     "quality.metrics": ("chrf",),
+    "reranker.layout": "shared",
     "reranker.neighbour_lists": 0,
     "evaluate.metrics": ("bleu", "bertscore", "chrf"),
     "evaluate.baselines": BASELINES,

@@ -39,17 +39,19 @@ def predict(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
 
 
 def check(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
-    """Say what is missing, invented or changed in texts that you already have. It calls no LLM."""
-    from lfjax.checking import checked
+    """Judge texts that you already have, and say what is missing, invented or changed. It calls no LLM."""
+    from lfjax.checking import NO_MODEL, Checker, checked
     from lfjax.data.stream import stream
     from lfjax.data.writers import plain_text, writer_for
 
     if (writer := writer_for(arguments.output or Path())) is plain_text:
         raise UserError("A .txt output has no place for a text's problems. Name a .jsonl, .csv or .tsv file.")
-    config = lfjax.load(arguments.workdir, overrides).config if arguments.workdir else Config().override(overrides)
+    run = lfjax.load(arguments.workdir, overrides) if arguments.workdir else None
+    config = run.config if run else Config().override(overrides)
     _protect_inputs(arguments, overrides, config.data)
-    process = functools.partial(checked, language=config.data.language)
-    log.info("No model judges these texts: only their values, numbers and operators are checked.")
+    if not (run and run.judges):
+        log.info(NO_MODEL)
+    process = run.check if run else functools.partial(checked, checker=Checker(config.data.language))
     stream(arguments.file, arguments.output, config.data, process, writer, _inherited(overrides))
 
 

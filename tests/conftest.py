@@ -91,6 +91,18 @@ def given_run(tmp_path_factory, given_config):
 
 
 @pytest.fixture(scope="session")
+def quality_config(given_config):
+    """The paper's way of training, on the same rows."""
+    return given_config.override({"reranker.layout": "shared"})
+
+
+@pytest.fixture(scope="session")
+def quality_run(tmp_path_factory, quality_config):
+    lfjax.train(quality_config, workdir := tmp_path_factory.mktemp("quality") / "run")
+    return workdir
+
+
+@pytest.fixture(scope="session")
 def obedient():
     server = MockServer(obey)
     yield server

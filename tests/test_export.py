@@ -5,7 +5,6 @@ import numpy as np
 import pytest
 
 import lfjax
-import tiny
 from lfjax.api.export import write_cross_encoder
 from lfjax.cli import main
 from lfjax.config import RerankerConfig
@@ -30,8 +29,8 @@ def test_a_shared_reranker_is_refused_with_the_reason(given_run, tmp_path, capfd
     assert not (tmp_path / "out").exists()
 
 
-def test_an_export_works_as_a_reranker_s_model_and_is_not_overwritten(given_run, tmp_path):
-    run = with_changes(given_run, tmp_path / "run", "reranker", layout="joint")
+def test_an_export_works_as_a_reranker_s_model_and_is_not_overwritten(quality_run, tmp_path):
+    run = with_changes(quality_run, tmp_path / "run", "reranker", layout="joint")
     (folder,) = lfjax.export(run, tmp_path / "out")
     checkpoint = find_checkpoint(str(folder), "reranker.model", ["roberta"])
     (scores,) = Scorer(checkpoint, RerankerConfig(layout="joint"), "auto")([(SOURCE, TEXTS)])
@@ -85,20 +84,3 @@ def test_tensorboard_reads_the_curves(given_run):
     history = json.loads((given_run / "reranker/training.json").read_text())["history"]
     assert [event.value for event in curves.Scalars("dev_loss")] == pytest.approx([e["dev_loss"] for e in history])
     assert all(event.value > 0 for event in curves.Scalars("tokens_per_second"))
-
-
-def test_a_run_of_format_1_opens_and_gains_its_confidence_from_train(given_run, given_config, tmp_path):
-    record = json.loads((shutil.copytree(given_run, run := tmp_path / "run") / "config.json").read_text())
-    del record["programmer"], record["interpreter"], record["refine"]
-    del record["data"]["more_tests"], record["evaluate"]["baselines"], record["parser"]["recompute"]
-    record["format_version"], record["reranker"]["memory_gb"] = 1, 4.0
-    (run / "config.json").write_text(json.dumps(record))
-    (run / "reranker/confidence.json").unlink()
-    (run / "report.html").unlink()
-    rows, results = tiny.rated_rows(3), json.loads((run / "results.json").read_text())
-    assert [row.output for row in lfjax.load(run).predict(rows)] == [row["reference"] for row in rows]
-    assert lfjax.evaluate(run) == results
-    with pytest.raises(lfjax.UserError, match="Repeat its `train`"):
-        lfjax.load(run).predict(rows, min_confidence=0.5)
-    assert lfjax.train(given_config, run) == results
-    assert lfjax.load(run).predict(rows) == lfjax.load(given_run).predict(rows)

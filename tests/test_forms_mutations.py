@@ -89,7 +89,8 @@ def test_a_mutated_text_undoes_itself_exactly(source, text):
 
 def test_every_kind_of_text_mutation_is_made():
     kinds = {mutation.kind for pair in PAIRS for mutation in every(text_mutations, *pair)}
-    assert kinds == {"antonym", "negation", "number", "name", "drop phrase", "add phrase"}
+    of_words = {"antonym", "negation", "number", "name", "qualifier", "word", "exchange", "connective"}
+    assert kinds == {*of_words, "drop phrase", "add phrase"}
 
 
 def test_a_query_has_each_of_its_parts_mutated():

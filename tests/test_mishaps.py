@@ -83,7 +83,7 @@ def cut_short(path):
     "name",
     [
         *(f"reranker/{name}" for name in ("model.safetensors", "tokenizer.json", "config.json", "selection.json")),
-        *("reranker/confidence.json", "reranker/training.json", "config.json", "candidates/test.jsonl"),
+        *("reranker/calibration.json", "reranker/training.json", "config.json", "candidates/test.jsonl"),
     ],
 )
 def test_a_file_of_a_run_that_is_cut_short_is_named(given_run, tmp_path, capfd, name):
@@ -102,10 +102,10 @@ def test_a_cache_file_that_is_cut_short_is_named(given_run, tmp_path, cold_cache
 
 def test_a_checkpoint_that_is_cut_short_is_named_and_the_remedy_works(given_config, given_run, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("lfjax.stages.reranker.save_reranker", lambda *_: sys.exit(1))
+        patch.setattr("lfjax.stages.faithfulness.save_faithful", lambda *_: sys.exit(1))
         with pytest.raises(SystemExit):
             lfjax.train(given_config, tmp_path)
-    phase = tmp_path / "reranker/checkpoints/layers"
+    phase = tmp_path / "reranker/checkpoints/whole"
     cut_short(max(phase.rglob("*"), key=lambda path: path.stat().st_size))
     with pytest.raises(lfjax.UserError, match=f"{phase} cannot be read"):
         lfjax.train(given_config, tmp_path)

@@ -23,10 +23,16 @@ def score(text):
     return -text.count("Z")
 
 
+def judged(row):
+    problems = [[{"kind": "invented", "source": "", "text": "Z"}] * text.count("Z") for text in row.texts]
+    row = row.with_column("score", list(map(score, row.texts))).with_column("problems", problems)
+    return row.with_column("faithful", [2.0 ** score(text) for text in row.texts])
+
+
 def predictor(final="fused", generators=None, **parts):
     fused = {"score": 1.0, "consensus": 0.1}
     weights = FIXED | {"fused": fused | {"logprob": 0.1}, FUSED_WITHOUT_LOGPROB: fused}
-    meter = SignalMeter(Exemplars([]), lambda rows: [list(map(score, row.texts)) for row in rows])
+    meter = SignalMeter(Exemplars([]), lambda rows: list(map(judged, rows)))
     pool = Pool({name: lambda write=write: write for name, write in (generators or {}).items()})
     return Predictor(pool, meter, Selection(weights, [final, "mbr", "fused"], {}), **parts)
 
@@ -64,7 +70,7 @@ def test_a_row_names_the_method_that_chose_its_output():
     likely = [{"text": "Z", "logprob": -1}, {"text": "b", "logprob": -2}, "given"]
     (row,) = outputs(predictor("generator"), likely)
     assert (row.output, row.method) == ("Z", "generator")
-    assert list(json.loads(row.to_json())) == ["source", "candidates", "output", "method"]
+    assert list(json.loads(row.to_json())) == ["source", "candidates", "output", "method", "confidence", "problems"]
 
 
 def test_the_pool_names_each_origin_shares_lists_and_keeps_a_failure_beside_another_s_text():
@@ -90,21 +96,24 @@ def test_the_pool_names_each_origin_shares_lists_and_keeps_a_failure_beside_anot
 def test_no_generator_is_opened_for_given_candidates_and_an_unknown_one_is_refused():
     assert Pool({"llm": lambda: pytest.fail("opened")}).fill([Row(source="s", candidates=["a"])])[0].texts == ["a"]
     with pytest.raises(UserError, match="Did you mean 'llm'"):
-        open_pool(Config().override({"generate.generators": ["lm"]}), Exemplars([]), None)
+        open_pool(Config().override({"generate.generators": ["lm"]}), None)
 
 
 def test_a_row_without_candidates_has_an_empty_output_its_reason_and_no_confidence():
-    parts = {"editor": editor(str), "calibrator": lambda _: 0.9}
-    ((row, *_),) = predictor(generators={"llm": lambda rows: ["refused"]}, **parts)([Row(source="s")])
-    assert (row.output, row.failure, row.confidence, row.method) == ("", "refused", 0, None)
+    ((row, *_),) = predictor(generators={"llm": lambda rows: ["refused"]}, editor=editor(str))([Row(source="s")])
+    assert (row.output, row.failure, row.confidence, row.method) == ("", "refused", None, None)
 
 
 def test_an_edit_is_traced_named_and_judged_as_the_output():
-    predict = predictor(editor=editor(lambda text: text.replace("Z", "", 1)), calibrator=lambda f: f["score"])
+    predict = predictor(editor=editor(lambda text: text.replace("Z", "", 1)))
     edited, second, third, sound = outputs(predict, ["aZZ", "bZZZ", "cZZZZ"], ["fine"], top=3)
-    assert (edited.output, edited.method, edited.confidence) == ("a", "fused+gated", 0)
+    assert (edited.output, edited.method, edited.confidence, edited.problems) == ("a", "fused+gated", 1, [])
     assert [done["outcome"] for done in edited.trace] == ["kept", "kept", "no_action"]
-    assert [(row.output, row.confidence, row.trace) for row in (second, third)] == [("aZZ", -2, []), ("bZZZ", -3, [])]
+    assert [(row.output, row.confidence, row.trace) for row in (second, third)] == [
+        ("aZZ", 1 / 4, []),
+        ("bZZZ", 1 / 8, []),
+    ]
+    assert [len(row.problems) for row in (second, third)] == [2, 3]
     assert (sound.output, sound.method) == ("fine", "fused")
 
 

@@ -2,7 +2,6 @@ import html.parser
 import json
 import shutil
 
-import numpy as np
 import pytest
 
 import lfjax
@@ -10,7 +9,6 @@ import tiny
 from lfjax.cli import main
 from lfjax.data.rows import Row
 from lfjax.report.page import Output, render
-from lfjax.selection.confidence import fit_confidence
 
 MARKUP = '</td></table><script>document.title="run"</script><img src=x onerror="document.title=1"><b>&amp; {{ 7*7 }}'
 
@@ -60,27 +58,6 @@ def test_in_a_browser_the_report_asks_for_nothing_and_shows_markup_as_text(page,
         second.locator("summary").click()
         assert second.locator("code").inner_text() == MARKUP
         assert [second.locator(tag).inner_text() for tag in ("del", "ins")] == ["old", "new"]
-
-
-def test_confidence_is_calibrated_on_fresh_rows_and_timid_on_a_few():
-    rng = np.random.default_rng(0)
-
-    def rows(count):
-        score = rng.normal(size=count)
-        return [{"score": x, "length": rng.normal()} for x in score], score + rng.normal(size=count)
-
-    features, quality = rows(20_000)
-    found = np.array(list(map(fit_confidence(*rows(2000)), features)))
-    for low in (0, 0.2, 0.4, 0.6, 0.8):
-        band = (low <= found) & (found < low + 0.2)
-        assert (quality[band] > 0).mean() == pytest.approx(found[band].mean(), abs=0.05)
-    assert np.std(list(map(fit_confidence(*rows(10)), features))) < found.std() / 2
-    assert fit_confidence(features[:8], np.ones(8))({}) == pytest.approx(0.9)
-    for share in (0.4, 0.6):  # ratings of 0 and 1
-        ratings = np.arange(100) < 100 * share
-        assert np.mean(list(map(fit_confidence(features[:100], 1.0 * ratings), features))) == pytest.approx(
-            share, abs=0.02
-        )
 
 
 def test_a_user_s_own_confidence_is_kept_aside(given_run):

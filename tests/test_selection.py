@@ -39,13 +39,13 @@ def test_consensus_counts_every_other_draw():
     draws = ["the big lake", "the big lake", "the big lake", "a big lake", "river"]
     row = Row(source="s", candidates=[{"text": text, "count": draws.count(text)} for text in dict.fromkeys(draws)])
     expected = [np.mean([chrf(draws[i], other) for j, other in enumerate(draws) if j != i]) for i in (0, 3, 4)]
-    np.testing.assert_allclose(100 * SignalMeter(Exemplars([]))([row])[0]["consensus"], expected)
+    np.testing.assert_allclose(100 * SignalMeter(Exemplars([]))([row])[0].signals["consensus"], expected)
 
 
 def test_no_signal_sees_the_row_s_own_reference():
     others = [Row(source=f"f ( {n} )", references=[f"text {n}"]) for n in range(4)]
     row = Row(source="f ( x )", references=["the answer"], candidates=["the answer", "text"])
-    (without,), (within,) = (SignalMeter(Exemplars(rows))([row]) for rows in (others, [*others, row]))
+    without, within = (SignalMeter(Exemplars(rows))([row])[0].signals for rows in (others, [*others, row]))
     assert all(np.allclose(without[name], within[name]) for name in without)
 
 
@@ -84,7 +84,7 @@ def test_a_signal_that_some_lists_or_candidates_lack_still_serves_the_rest(name)
 
 def test_a_candidate_without_a_signal_is_masked_alone():
     row = Row(source="s", candidates=[{"text": "a", "logprob": -1, "count": 3}, "b", {"text": "c", "logprob": -3}])
-    (signals,) = SignalMeter(Exemplars([]))([row])
+    ((_, signals),) = SignalMeter(Exemplars([]))([row])
     np.testing.assert_array_equal(signals["logprob"], [-1, np.nan, -3])
     np.testing.assert_allclose(signals["share"], [0.6, 0.2, 0.2])
     assert "score" not in signals

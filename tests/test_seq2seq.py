@@ -97,7 +97,7 @@ def test_the_loss_with_dropout_does_not_depend_on_the_packing(origin):
 def test_packing_keeps_every_token_once(origin, lengths):
     pairs = examples.PackedPairs([([5] * a, [6] * b) for a, b in lengths], t5.architecture(origin), 4)
     order = np.pad(np.arange(len(lengths)), (0, -len(lengths) % 4), constant_values=-1).reshape(-1, 4)
-    _, packed = pairs.gather(pairs.arrange(order)[None])
+    _, packed = pairs.gather(pairs.arrange(order, 0)[None])
     for side, tokens in enumerate(packed[:2]):
         counts = collections.Counter(tokens.example[tokens.example >= 0].tolist())
         assert counts == {index: pair[side] for index, pair in enumerate(lengths)}

@@ -15,8 +15,8 @@ from lfjax.data.rows import Candidate, Row
 from lfjax.data.splits import Data, load_data
 from lfjax.generate import pool
 from lfjax.run import resume
+from lfjax.run.defaults import with_auto_resolved
 from lfjax.run.folder import RunFolder
-from lfjax.run.language import with_auto_resolved
 from lfjax.run.stage import Stage
 from lfjax.run.workspace import Workspace
 from lfjax.stages import candidates
@@ -167,7 +167,12 @@ def test_ratings_and_metrics_share_one_scale_that_is_saved(workspace):
 @pytest.mark.parametrize(
     ("source", "text", "encoder", "metrics"),
     [
-        ("SELECT name FROM boats", "What are the names of all the boats?", "roberta-base", ("chrf", "bartscore")),
+        (
+            "SELECT name FROM boats",
+            "What are the names of all the boats?",
+            "nli-MiniLM2-L6-H768",
+            ("chrf", "bartscore"),
+        ),
         ("SELECT name FROM boats", "Wie heißen die Boote, die im Hafen liegen?", "xlm-roberta-base", ("chrf",)),
         ("SELECT name FROM boats", "ในท่าเรือมีเรือกี่ลำ", "xlm-roberta-base", ("chrf",)),
         ("港口里有多少条船", "How many boats are there in the harbour?", "xlm-roberta-base", ("chrf", "bartscore")),
@@ -176,8 +181,8 @@ def test_ratings_and_metrics_share_one_scale_that_is_saved(workspace):
 def test_the_default_models_suit_the_language_and_a_begun_run_keeps_its_own(source, text, encoder, metrics, tmp_path):
     data, folder = Data({"train": [Row(source=source, references=[text])] * 20}, []), RunFolder(tmp_path)
     config = with_auto_resolved(Config(), data, folder)
-    assert (config.reranker.model, config.quality.metrics) == (f"FacebookAI/{encoder}", metrics)
-    own = Config().override({"reranker.model": "mine", "quality.metrics": ["bleu"]})
+    assert (config.reranker.model.partition("/")[2], config.quality.metrics) == (encoder, metrics)
+    own = config.override({"reranker.model": "mine", "quality.metrics": ["bleu"]})
     assert with_auto_resolved(own, data, folder) == own
     folder.write_config(own, "")
     folder.candidates("train").parent.mkdir()

@@ -19,18 +19,21 @@ log = logging.getLogger(__name__)
 _CLASSIFIERS = {"roberta": "Roberta", "xlm-roberta": "XLMRoberta", "bert": "Bert"}
 _SHARED = (
     "Its reranker has the shared layout, in which candidates attend to a source that does not see them. No Hugging "
-    "Face model computes that, so its scores would differ. Train with --config.reranker.layout=joint to export one."
+    "Face model computes that, so its scores would differ."
 )
+_FAITHFUL = "Its reranker reads a source's plain form with unmatched words marked, which no Hugging Face model does."
+_REMEDY = "Train with --config.reranker.layout=joint to export one."
 
 
 def export(workdir: str | Path, target: str | Path) -> list[Path]:
     """Write `target`/reranker and `target`/programmer, as far as the run has them, and return those written."""
     folder, target = RunFolder(workdir), Path(target).expanduser()
     config = folder.finished_config({}, ())
-    parts = {"reranker": write_cross_encoder} if config.reranker.layout == "joint" else {}
+    obstacle = _FAITHFUL if config.learns_faithfulness else _SHARED if config.reranker.layout == "shared" else None
+    parts = {} if obstacle else {"reranker": write_cross_encoder}
     parts |= {"programmer": _write_programmer} if config.programmer.model else {}
     if not parts:
-        raise UserError(f"{folder.path} cannot be exported. {_SHARED}")
+        raise UserError(f"{folder.path} cannot be exported. {obstacle} {_REMEDY}")
     if taken := [target / name for name in parts if (target / name).exists()]:
         raise UserError(f"{taken[0]} is there already. Move it away, or name another folder.")
     for name, write in parts.items():
@@ -39,8 +42,8 @@ def export(workdir: str | Path, target: str | Path) -> list[Path]:
         partial.mkdir(parents=True)
         write(Checkpoint(f"the run's {name}", folder.path / name, name, local=True), partial, config)
         partial.rename(target / name)
-    if "reranker" not in parts:
-        log.warning("Only the programmer is exported. %s", _SHARED)
+    if obstacle:
+        log.warning("Only the programmer is exported. %s %s", obstacle, _REMEDY)
     return [target / name for name in parts]
 
 

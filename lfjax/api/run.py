@@ -6,11 +6,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from lfjax.checking import Checker, checked
 from lfjax.config import Config
 from lfjax.data.readers import row_from_fields
 from lfjax.data.rows import Candidate, Row, admitted
 from lfjax.errors import UserError
-from lfjax.generate.pool import open_pool
+from lfjax.generate.pool import Resources, open_pool
 from lfjax.llm.api.ledger import Ledger
 from lfjax.memo import afresh
 from lfjax.metrics.protocol import Metric
@@ -34,7 +35,13 @@ class Run:
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return self._models.predictor(open_pool(self.config, self._models.exemplars, self.ledger))
+        resources = Resources(self._models.exemplars, self.ledger, self._models.folder.finetuned)
+        return self._models.predictor(open_pool(self.config, resources))
+
+    @property
+    def judges(self) -> bool:
+        """Whether it has learnt faithfulness, with evidence from dev. If not, only the exact check finds problems."""
+        return self._models.folder.calibration.exists()
 
     @property
     def parser(self) -> Metric | None:
@@ -44,8 +51,7 @@ class Run:
         """The candidates by the reranker's score, best first."""
         row = row_from_fields({"source": source, "candidates": candidates}, "rank")
         self._models.count_cuts([row])
-        (scores,) = self._models.score([(row.source, row.texts)])
-        return sorted(row.with_column("score", scores).candidates, key=lambda c: (-(c.score or 0), c.text))
+        return sorted(self._models.annotate([row])[0].candidates, key=lambda c: (-(c.score or 0), c.text))
 
     def predict(self, rows: Rows, *, top: int = 1, min_confidence: float = 0.0) -> list[Prediction]:
         """The rows in order, each with scored candidates and an output. A row with no candidates gets them.
@@ -55,9 +61,11 @@ class Run:
         """
         if top < 1 or not 0 <= min_confidence <= 1:
             raise UserError("top must be at least 1, and the least confidence from 0 to 1.")
-        if min_confidence and not self.predictor.calibrator:
+        if min_confidence and not (self.judges or self.predictor.stored_confidence):
             raise UserError(
-                f"The run in {self._models.folder.path} has no confidences yet. Repeat its `train` command."
+                f"The run in {self._models.folder.path} has no evidence on whether its outputs are faithful, so they "
+                "have no confidence to filter by. Train a run with --config.reranker.learns=faithfulness, on more "
+                "pairs if this one was."
             )
         if not (listed := self._as_rows(rows)):
             return []
@@ -73,10 +81,15 @@ class Run:
         return [row for row in predictions if row.failure or (row.confidence or 0) >= min_confidence]
 
     def check(self, rows: Rows) -> list[Row]:
-        """The rows in order, with what is missing, invented or changed in each of their texts. It calls no LLM."""
-        from lfjax.checking import checked
+        """The rows in order, each text with its problems and, if the run `judges`, its chance of being faithful.
 
-        return checked(self._as_rows(rows), self.config.data.language)
+        It calls no LLM.
+        """
+        if not self.judges:
+            return checked(self._as_rows(rows), Checker(self.config.data.language))
+        judged = checked(self._as_rows(rows), self._models.checker)
+        self._models.count_cuts(judged)
+        return judged
 
     def _as_rows(self, rows: Rows) -> list[Row]:
         given = [rows] if isinstance(rows, str | Mapping | Row) else rows

@@ -15,8 +15,8 @@ from lfjax.evaluation.results import Results
 from lfjax.evaluation.stage import EVALUATION, evaluate_run
 from lfjax.llm.api.addresses import remember_named
 from lfjax.run import resume, runner
+from lfjax.run.defaults import with_auto_resolved
 from lfjax.run.folder import RunFolder
-from lfjax.run.language import with_auto_resolved
 from lfjax.run.models import RunModels
 from lfjax.run.stage import Stage
 from lfjax.run.workspace import Workspace

@@ -97,7 +97,7 @@ def training(model: Any, loss: Loss, examples: Examples, per_step: int) -> Workl
 
     def epoch() -> None:
         nonlocal state
-        arranged = examples.arrange(order)
+        arranged = examples.arrange(order, 0)
         for start in range(0, len(order), examples.steps_per_call):
             arguments = launch_arguments(examples, arranged[start : start + examples.steps_per_call])
             state, *_ = run_steps(state, np.zeros(2, np.int32), *arguments)

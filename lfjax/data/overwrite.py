@@ -17,7 +17,7 @@ from lfjax.errors import UserError
 _RUN_FILES = (
     *("config.json", "results.json", "scale.json", "report.html", ".*"),
     *("exemplars.jsonl", "failed.jsonl", "usage.jsonl", "predictions.jsonl", "predictions-*.jsonl"),
-    *("candidates", "rewrites", "reranker", "parser", "programmer", "baselines"),
+    *("candidates", "rewrites", "reranker", "parser", "finetuned", "programmer", "baselines"),
 )
 _OUTPUT_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt")
 

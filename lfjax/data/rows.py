@@ -14,7 +14,7 @@ MAX_CHARACTERS = 100_000
 
 SCHEMA_NAMES = ("id", "source", "reference", "references", "candidates")
 """The columns that are read, in any letter case."""
-WRITTEN = ("output", "failure", "method", "confidence", "picks")
+WRITTEN = ("output", "failure", "method", "confidence", "problems", "picks")
 """The fields that predicting and evaluating write on a row."""
 _WRITTEN_IN_EDITING = ("initial", "trace", "traces", "outputs")
 # Declared fields that lfjax only writes. A user's value that does not fit one is no mistake, and is moved aside.
@@ -40,6 +40,8 @@ class Candidate(BaseModel):
 
     if TYPE_CHECKING:
         origin: str | None = None
+        faithful: float | None = None
+        problems: list[dict[str, str]] = []
     else:
 
         @property
@@ -50,6 +52,16 @@ class Candidate(BaseModel):
             """
             origin = self.model_extra.get("origin")
             return origin if isinstance(origin, str) else None
+
+        @property
+        def faithful(self) -> float | None:
+            """The chance that it is faithful, where a run has judged it."""
+            chance = self.model_extra.get("faithful")
+            return chance if isinstance(chance, float) else None
+
+        @property
+        def problems(self) -> list[dict[str, str]]:
+            return self.model_extra.get("problems", [])
 
     @pydantic.model_validator(mode="before")
     @classmethod
@@ -112,6 +124,12 @@ class Row(BaseModel):
         return [candidate.text for candidate in self.candidates]
 
     @property
+    def context(self) -> str:
+        """The user's schema, glossary or other notes for this row."""
+        notes = next((value for name, value in (self.model_extra or {}).items() if fold(name) == "context"), None)
+        return str(notes or "")[:MAX_CHARACTERS]
+
+    @property
     def first_draft(self) -> str:
         """The text that refinement starts from in training and in the paper's methods: greedy, or the first given."""
         return getattr(self, "initial", next(filter(str.strip, self.texts), ""))
@@ -119,6 +137,11 @@ class Row(BaseModel):
     @property
     def has_quality(self) -> bool:
         return bool(self.candidates) and all(candidate.quality is not None for candidate in self.candidates)
+
+    @property
+    def is_labelled(self) -> bool:
+        """Whether each candidate is marked as right, by a quality of 1, or as wrong, by 0."""
+        return bool(self.candidates) and all(candidate.quality in (0, 1) for candidate in self.candidates)
 
     def at_line(self, line: int) -> "Row":
         row = self.model_copy()
@@ -178,7 +201,7 @@ def admitted(row: Row, *, editing: bool) -> Row:
         given = [None] * len(row.candidates)
     candidates = []
     for candidate, as_given in zip(row.candidates, given, strict=True):
-        names = ["score"] if candidate.origin else ["score", "origin"]
+        names = ["score", *_judged_fields(candidate)]
         candidates.append(_set_aside(candidate, names, as_given if isinstance(as_given, Mapping) else {}))
     return row.with_candidates(candidates)
 
@@ -194,14 +217,18 @@ def admitted_for_scoring(row: Row, metrics: Collection[str]) -> Row:
     return row.with_candidates(candidates) if candidates else row
 
 
-def admitted_for_checking(row: Row) -> Row:
+def admitted_for_checking(row: Row, *, judged: bool) -> Row:
     """A user's row, whose `output` is a text to check in any letter case and of any type."""
     output = next((value for name, value in row.columns.items() if fold(name) == "output"), row.output)
-    row = set_aside(row, ["failure", "problems"])
+    row = set_aside(row, ["failure", "problems", "confidence"] if judged else ["failure", "problems"])
     if isinstance(output, str | int | float):
         row.output = str(output)
-    candidates = [_set_aside(c, ["problems"] if c.origin else ["problems", "origin"], {}) for c in row.candidates]
+    candidates = [_set_aside(candidate, _judged_fields(candidate), {}) for candidate in row.candidates]
     return row.with_candidates(candidates) if candidates else row
+
+
+def _judged_fields(candidate: Candidate) -> list[str]:
+    return ["faithful", "problems"] if candidate.origin else ["faithful", "problems", "origin"]
 
 
 def set_aside(row: Row, names: Collection[str]) -> Row:
@@ -240,6 +267,11 @@ def _moved_aside(fields: Mapping[str, Any], names: Collection[str]) -> dict[str,
 def mostly_lists(rows: Sequence[Row]) -> bool:
     """Whether at least half of the rows have several candidates, and not a single draft."""
     return 2 * sum(len(row.candidates) > 1 for row in rows) >= len(rows)
+
+
+def mostly_rated(rows: Sequence[Row]) -> bool:
+    """Whether at least half of a user's rows came with a quality for each candidate."""
+    return 2 * sum(row.has_quality for row in rows) >= len(rows)
 
 
 def one_line(text: str) -> str:

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from lfjax.cache import content_key
 from lfjax.config import MAX_CANDIDATES, DataConfig
 from lfjax.data.columns import COLUMN_SETTINGS
+from lfjax.data.labels import with_labels
 from lfjax.data.public import DATASETS, load_public
 from lfjax.data.readers import field_of, read_rows
 from lfjax.data.rows import Row, one_line, source_key
@@ -89,7 +90,8 @@ def _read(spec: str, role: str, config: DataConfig) -> list[Row]:
     name, _, split = spec.rpartition(":")
     if name not in DATASETS:
         # The columns are named for the training rows. Other files may be in lfjax's own schema.
-        return list(read_rows(spec, config, () if role == "train" else COLUMN_SETTINGS))
+        rows = read_rows(spec, config, () if role == "train" else COLUMN_SETTINGS)
+        return with_labels(rows, config.label_column, required=role == "train") if config.label_column else list(rows)
     if split not in (splits := load_public(name)):
         raise UserError(f"{name} has no split {split!r}. {suggest(split, splits)}")
     return splits[split]

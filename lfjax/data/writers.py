@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import tempfile
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -72,13 +72,14 @@ def _table(rows: Iterable[Row], separator: str) -> Iterator[str]:
             cells = _table_fields(row)
             names |= dict.fromkeys(cells)
             waiting.write(_to_json(cells) + "\n")
-        header = [name for name in names or ["source"] if name not in _LAST_COLUMNS]
+        last = [*_LAST_COLUMNS, "problems"] if "problems" in names else _LAST_COLUMNS
+        header = [name for name in names or ["source"] if name not in last]
         header.sort(key=bool)  # a column without a heading stays the first
         # Without the mark, Excel takes UTF-8 for a local code page.
-        yield "\ufeff" + line([*_distinct(header), *_LAST_COLUMNS])
+        yield "\ufeff" + line([*_distinct(header, last), *last])
         waiting.seek(0)
         for cells in map(json.loads, waiting):
-            yield line(map(cells.get, [*header, *_LAST_COLUMNS]))
+            yield line(map(cells.get, [*header, *last]))
 
 
 def _table_fields(row: Row) -> dict[str, Any]:
@@ -86,7 +87,8 @@ def _table_fields(row: Row) -> dict[str, Any]:
     fields = _fields(row)
     if "candidates" not in row.columns:
         if row.candidates and row.output is None and "problems" in fields["candidates"][0]:
-            fields["candidate_problems"] = {c["text"]: c["problems"] for c in fields["candidates"]}
+            for name in filter(fields["candidates"][0].__contains__, ("faithful", "problems")):
+                fields[f"candidate_{name}"] = {c["text"]: c[name] for c in fields["candidates"]}
         fields.pop("candidates", None)
     if "trace" not in row.columns and isinstance(fields.get("trace"), list):
         del fields["trace"]
@@ -100,9 +102,9 @@ def _table_fields(row: Row) -> dict[str, Any]:
     return ordered | {name: value for name, value in fields.items() if name not in covered}
 
 
-def _distinct(header: list[str]) -> Iterator[str]:
+def _distinct(header: list[str], last: Sequence[str]) -> Iterator[str]:
     """Headings that differ by more than letter case, as a reader needs: the user's "Output" makes way for `output`."""
-    used, every = set(_LAST_COLUMNS), set(map(fold, header))
+    used, every = set(last), set(map(fold, header))
     for name in header:
         if fold(name) in used:
             name = aside(name, header)

@@ -6,15 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lfjax.checking import passes
 from lfjax.config import METRICS, Config
 from lfjax.data.files import read_json
 from lfjax.data.rows import Candidate, Row, mostly_lists, one_line
 from lfjax.evaluation.comparison import Picked, Picks, compare, picked_scores
 from lfjax.evaluation.editing import assess_editing
-from lfjax.evaluation.results import Editing, Results
+from lfjax.evaluation.results import FAITHFUL, Editing, Results
 from lfjax.generate.judge import judge
 from lfjax.llm.backends import open_role
-from lfjax.metrics.scores import measure, with_metrics
+from lfjax.metrics.scores import Scores, measure, with_metrics
 from lfjax.predictor import Outcome
 from lfjax.run.failures import call_failed
 from lfjax.run.models import RunModels
@@ -56,8 +57,14 @@ def assess(models: RunModels, rows: list[Row]) -> Assessment:
             "unmatched": verdicts.unmatched,
             "failed": verdicts.failed,
         }
-    picks["final"] = [[row.texts.index(pick)] if row.candidates else [] for row, _, pick, _ in outcomes]
+    picks["final"] = [[row.texts.index(pick)] if row.candidates else [] for row, _, pick in outcomes]
     picks["oracle"] = [best_of(np.array([candidate.quality for candidate in row.candidates])) for row in rows]
+
+    def judged(lists: Sequence[Row]) -> dict[str, Scores]:
+        """Whether the run itself takes each text for faithful."""
+        if not folder.calibration.exists():
+            return {}
+        return {FAITHFUL: [[float(passes(c)) for c in row.candidates] or [0.0] for row in models.checker(lists)]}
 
     # A row with no candidate scores as an empty output does.
     measured = measure([row if row.candidates else row.with_candidates([Candidate(text="")]) for row in rows], metrics)
@@ -65,10 +72,13 @@ def assess(models: RunModels, rows: list[Row]) -> Assessment:
         row.model_copy(update={"picks": {method: tied[place] for method, tied in picks.items()}})
         for place, row in enumerate(with_metrics([outcome.row for outcome in outcomes], measured))
     ]
+    measured = judged(rows) | measured
     measured["quality"] = [[candidate.quality or 0 for candidate in row.candidates] or None for row in rows]
     picked, editing = {metric: picked_scores(rows, picks, scores) for metric, scores in measured.items()}, Editing()
     if predictor.editor:
-        rows, picked, editing = assess_editing(models.refiner, rows, [o.pick for o in outcomes], metrics, picked)
+        rows, picked, editing = assess_editing(
+            models.refiner, rows, [o.pick for o in outcomes], lambda some: judged(some) | measure(some, metrics), picked
+        )
         editing["final_editing"] = predictor.editor.choice.method
 
     trained_on = {one_line(row.source) for row in [*folder.read_exemplars(), *folder.read_lists("train")]}
@@ -77,7 +87,7 @@ def assess(models: RunModels, rows: list[Row]) -> Assessment:
         **compared,
         **editing,
         "final_method": predictor.selector.final if selects else "initial",
-        "unavailable": [method for method in SELECTORS if selects and method not in (*picks, "parser")],
+        "unavailable": [method for method in SELECTORS if selects and method not in (*picks, "parser", "check")],
         "own_signal": {method: _own_metrics(method, predictor.selector, config) for method in compared["methods"]},
         "signatures": {name: metric.signature for name, metric in metrics.items()},
         "models": _model_names(models, rows),
@@ -112,6 +122,8 @@ def _own_metrics(method: str, selector: Selection, config: Config) -> list[str]:
     own = {"quality"} if method == "oracle" else set(filter(None, (SIGNALS[name].metric for name in weights)))
     if "quality" in own:
         own.update(map(config.metrics.reported_name, config.quality.metrics))
+    if "quality" in own and config.learns_faithfulness and method != "oracle":
+        own.add(FAITHFUL)
     return sorted(own)
 
 
@@ -119,6 +131,8 @@ def _model_names(models: RunModels, rows: Sequence[Row]) -> dict[str, str]:
     config, names = models.config, {"reranker": models.config.reranker.model}
     if any(candidate.count for row in rows for candidate in row.candidates):
         names["llm"] = models.folder.read_config().llm.model
+    if models.folder.finetuned.exists():
+        names["finetuned"] = config.finetuned.model
     if models.folder.parser.exists():
         names["parser"] = config.parser.model
     if config.programmer.model:

@@ -1,7 +1,7 @@
 """Compare the methods: means, intervals and significance, from what each picked."""
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -10,9 +10,11 @@ from jaxtyping import Float
 from lfjax.config import Config
 from lfjax.data.rows import Candidate, Row, one_line
 from lfjax.evaluation.results import Comparison
-from lfjax.metrics.protocol import Metric
-from lfjax.metrics.scores import Scores, measure
+from lfjax.metrics.scores import Scores
 from lfjax.metrics.statistics import intervals, p_value
+
+Measure = Callable[[Sequence[Row]], dict[str, Scores]]
+"""Gives each metric's scores for the rows' candidates."""
 
 Picks = dict[str, list[list[int]]]
 """For each method and row, the candidates that tie for first place."""
@@ -40,16 +42,14 @@ def picked_scores(rows: Sequence[Row], picks: Picks, measured: Scores) -> Picked
     return Picked(list(columns), [one_line(rows[place].source) for place in columns], list(picks), np.array(scores))
 
 
-def scored_texts(
-    rows: Sequence[Row], texts: Mapping[str, Sequence[str]], metrics: Mapping[str, Metric]
-) -> dict[str, Picked]:
+def scored_texts(rows: Sequence[Row], texts: Mapping[str, Sequence[str]], measure: Measure) -> dict[str, Picked]:
     """By metric, what each method scored with its own text for each row."""
     lists = [
         row.with_candidates([Candidate(text=text) for text in dict.fromkeys(some)])
         for row, *some in zip(rows, *texts.values(), strict=True)
     ]
     picks = {name: [[row.texts.index(t)] for row, t in zip(lists, own, strict=True)] for name, own in texts.items()}
-    return {metric: picked_scores(lists, picks, scores) for metric, scores in measure(lists, metrics).items()}
+    return {metric: picked_scores(lists, picks, scores) for metric, scores in measure(lists).items()}
 
 
 def compare(picked: Mapping[str, Picked], trained_on: Collection[str], config: Config) -> Comparison:

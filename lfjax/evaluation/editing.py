@@ -1,14 +1,13 @@
 """The editing methods on test rows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from lfjax.config import BASELINES, TRAINED_BASELINES
 from lfjax.data.rows import Row, mostly_lists
-from lfjax.evaluation.comparison import Picked, scored_texts
+from lfjax.evaluation.comparison import Measure, Picked, scored_texts
 from lfjax.evaluation.results import Editing
-from lfjax.metrics.protocol import Metric
 from lfjax.refine.actions import action_f1
 from lfjax.refine.drafts import first_drafts
 from lfjax.refine.methods import EDITORS, Refiner
@@ -17,7 +16,7 @@ from lfjax.run.failures import tolerate_failed_edits
 
 
 def assess_editing(
-    refiner: Refiner, rows: list[Row], picks: Sequence[str], metrics: Mapping[str, Metric], picked: dict[str, Picked]
+    refiner: Refiner, rows: list[Row], picks: Sequence[str], measure: Measure, picked: dict[str, Picked]
 ) -> tuple[list[Row], dict[str, Picked], Editing]:
     """Add every editing method to rows that have `final`'s outputs, and to what the selectors scored."""
     asked = refiner.config.evaluate.baselines
@@ -33,7 +32,7 @@ def assess_editing(
     texts["final"] = [row.output or "" for row in rows]
 
     joined = {}
-    for metric, found in scored_texts(rows, texts, metrics).items():
+    for metric, found in scored_texts(rows, texts, measure).items():
         # Among single drafts every selector picks the same, so none is shown.
         columns = picked[metric].columns() if mostly_lists(rows) else {}
         columns = {name: column for name, column in columns.items() if name != "final"} | found.columns()

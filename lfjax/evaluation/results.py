@@ -2,6 +2,9 @@
 
 from typing import Any, NotRequired, TypedDict
 
+FAITHFUL = "faithful"
+"""The column of the share of outputs that the run itself takes for faithful."""
+
 Table = dict[str, dict[str, float]]
 """By method, and then by metric."""
 

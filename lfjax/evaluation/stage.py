@@ -3,8 +3,9 @@
 from lfjax.data.files import publish, read_json, write_json, write_rows, write_text
 from lfjax.data.rows import Row
 from lfjax.evaluation.assessment import Assessment, assess, reported_metrics
-from lfjax.evaluation.results import Results
+from lfjax.evaluation.results import FAITHFUL, Results
 from lfjax.evaluation.table import results_table
+from lfjax.forms import read
 from lfjax.generate.judge import judge_requests
 from lfjax.llm.api.addresses import address_of
 from lfjax.llm.api.ledger import Ledger
@@ -30,7 +31,7 @@ def evaluate_run(models: RunModels) -> Assessment:
         main.results.setdefault("tests", {})[name] = found.results
     main.results["costs"] = Ledger(config, folder.usage).totals()  # read anew, for the other hosts' calls
     write_json(folder.results, main.results)
-    publish(folder.report, lambda: write_text(folder.report, [_report(folder, main)]))
+    publish(folder.report, lambda: write_text(folder.report, [_report(folder, main, config.data.language)]))
     return main
 
 
@@ -60,17 +61,17 @@ def _check(work: Workspace) -> None:
         verify_interpreter(open_role("interpreter", config, models.ledger), config)
 
 
-def _report(folder: RunFolder, assessment: Assessment) -> str:
+def _report(folder: RunFolder, assessment: Assessment, language: str | None) -> str:
     from lfjax.report.page import Output, render
 
     rows, picked, results = assessment
     metrics = results["methods"]["final"]
-    metric = "chrf" if "chrf" in metrics else next(iter(metrics))
+    metric = "chrf" if "chrf" in metrics else next(name for name in metrics if name != FAITHFUL)
     scores = zip(picked[metric].places, picked[metric].columns()["final"], strict=True)
     tables = {name: results_table(found) for name, found in ({"test": results} | results.get("tests", {})).items()}
     trained = sorted(folder.path.glob("*/training.json"))
     histories = {path.parent.name: read_json(path)["history"] for path in trained}
-    outputs = [Output(rows[place], score) for place, score in scores]
+    outputs = [Output(rows[place], score, read(rows[place].source, language).plain) for place, score in scores]
     return render(folder.path.resolve().name, results, tables, metric, outputs, histories)
 
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from rich.table import Table
 
 from lfjax import hosts
-from lfjax.evaluation.results import Results
+from lfjax.evaluation.results import FAITHFUL, Results
 from lfjax.llm.api.ledger import describe
 from lfjax.metrics.statistics import FEWEST_FOR_AN_INTERVAL
 
@@ -40,6 +40,8 @@ def results_table(results: Results) -> tuple[list[str], list[list[str]], list[st
         f"Means over {rows['test']:,} test rows, {spread}. Dev chose {final} as final.",
         f"* differs from {results['baseline']} (p < {SIGNIFICANT}).  ~ scored by a signal that the method uses.",
     ]
+    if FAITHFUL in metrics:
+        notes.insert(0, "faithful: the share that this run's own check passes. It errs too, so read some outputs.")
     if results["unavailable"]:
         notes.append(f"Unavailable without log-probabilities or counts: {', '.join(results['unavailable'])}.")
     if "seen" in results and "unseen" in results:
@@ -78,6 +80,8 @@ def marks(p_value: float, own_signal: bool = False) -> str:
 
 
 def figure(value: float, metric: str) -> str:
+    if metric == FAITHFUL:
+        return f"{value:.0%}"
     if metric in ("bleu", "chrf"):
         return f"{value:.1f}"
     return f"{value:.1e}" if metric == "parser" and 0 < value < 0.001 else f"{value:.3f}"

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
+from lfjax.forms.alignment import CLAUSE_END
 from lfjax.forms.form import Form, Problem, Span, Value
 from lfjax.forms.inventions import invented_names, invented_numbers
 from lfjax.forms.languages import read
@@ -15,7 +16,6 @@ from lfjax.forms.words import content_stems, keys_of
 from lfjax.text import is_english
 
 MAX_VALUES = 300
-_CLAUSE_END = regex.compile(r"[\n;]|[.,] ")
 
 
 def problems(source: str, text: str, context: str | None = None, language: str | None = None) -> list[Problem]:
@@ -99,5 +99,5 @@ def _is_carried_over(value: Value, form: Form, reading: Reading) -> bool:
 def _is_glossed(value: Value, form: Form, reading: Reading, notes: str) -> bool:
     """Whether the text has a word that the context sets beside the value, as in "status 3 means shipped"."""
     keys = set(keys_of(value.text))
-    clauses = [clause for clause in _CLAUSE_END.split(notes) if keys <= set(keys_of(clause))]
+    clauses = [clause for clause in CLAUSE_END.split(notes) if keys <= set(keys_of(clause))]
     return bool(clauses and (content_stems(" ".join(clauses)) - content_stems(form.plain)) & reading.names.stems)

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import NamedTuple
 
 import regex
@@ -56,6 +56,14 @@ def read(source: str, language: str | None = None) -> Form:
             except Exception:  # Parsers raise many things on text that is not theirs.
                 logger.debug("A source is not %s.", name, exc_info=True)
     return importlib.import_module(f"lfjax.forms.{LANGUAGES[FALLBACK].module}").read(source)
+
+
+def may_be_in(source: str, languages: Collection[str], language: str | None = None) -> bool:
+    """Whether a source is read as one of these languages, or opens as one does and its parser refused it."""
+    found = read(source, language).language
+    if found != FALLBACK or FALLBACK in languages:
+        return found in languages
+    return any(regex.match(LANGUAGES[name].opening, source) for name in languages)
 
 
 def changes(source: str, form: Form, replacements: Replacements) -> Iterator[Change]:

@@ -1,12 +1,12 @@
 """Phrases that can be taken out of a text, or put at the end of another, and leave it readable."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import regex
 
-from lfjax.forms.form import Form, Span
+from lfjax.forms.form import Form, Part, Span
 from lfjax.forms.reading import Reading
-from lfjax.forms.words import content_stems
+from lfjax.forms.words import Word, content_stems, stem
 
 _PREPOSITIONS = "in|at|on|from|with|by|for|after|before|between|under|over|since|during|near"
 _RELATIVES = "who|whose|which|that|where|when|named|called"
@@ -22,6 +22,8 @@ _PHRASES = [
     regex.compile(rf"(?<=\w) ?[,\uff0c\u060c](?!\d| \d) ?{_BODY}(?={_END})"),
     regex.compile(rf"(?<=[.?!]) \p{{Lu}}(?:{_BODY}|,)+?[.?!](?=\s*$| \p{{Lu}})(?<=\p{{Ll}}{{2}}[.?!].*|\d.)"),
 ]
+_UNTELLING = content_stems("name number count total list data details information type code")
+_SHORT_CLAUSE = regex.compile(r" (?:for each|in each|that|who|with|and (?:the|their|its))(?: \w+){1,4}")
 _OPENS_WITH_PREPOSITION = regex.compile(rf" (?:{_PREPOSITIONS}) ")
 
 
@@ -34,9 +36,32 @@ def phrase_group(reading: Reading) -> str:
     return "phrase" if reading.english else "foreign phrase"
 
 
+def naming_words(form: Form, reading: Reading, kinds: Collection[str]) -> Iterator[tuple[Word, Part]]:
+    """The words of an English text that name its source's parts of these kinds, and that are no part of a value."""
+    in_values = content_stems(" ".join(value.text for value in form.values)) | _UNTELLING
+    parts: dict[str, Part] = {}
+    for part in form.parts if reading.english and form.genre != "sentence" else ():
+        for own in content_stems(part.name or part.text) - in_values if part.kind in kinds else ():
+            parts.setdefault(own, part)
+    for word in reading.names.words:
+        if stem(word.key) in parts and len(word.key) > 3 and reading.words_at(word[1:]) == word.key:
+            yield word, parts[stem(word.key)]
+
+
+def word_group(word: Word) -> str:
+    """Words of one group can stand in each other's place."""
+    return next((f"word in {ending}" for ending in ("s", "ed", "ing") if word.key.endswith(ending)), "word")
+
+
 def text_terms(form: Form, reading: Reading) -> Iterator[tuple[str, str]]:
-    """For a vocabulary: a text's words for its source's names, and its short phrases, each after its telling words."""
+    """For a vocabulary: a text's words for its source's parts and names, and its short phrases."""
     text = reading.text
+    clauses = [span for span in detachable_phrases(text) if _SHORT_CLAUSE.fullmatch(text, *span)]
+    for word, _ in naming_words(form, reading, ("table", "column", "concept", "fact")):
+        yield word_group(word), word.key
+        for start, end in clauses:
+            if start <= word.start < end:
+                yield phrase_group(reading), f"{word.key}\t{text[start:end]}"
     phrases = [span for span in detachable_phrases(text) if _is_portable(text[slice(*span)], reading.english)]
     for value in form.values[:30]:
         span = reading.find(value)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import regex
 
-from lfjax.forms import languages
+from lfjax.forms import languages, word_edits
 from lfjax.forms.cues import CUES
 from lfjax.forms.dates import as_dates
 from lfjax.forms.form import Form, Problem, Span, Value, splice
@@ -17,6 +17,7 @@ from lfjax.forms.other_numbers import other_number
 from lfjax.forms.phrases import detachable_phrases, phrase_group
 from lfjax.forms.reading import Reading
 from lfjax.forms.vocabulary import Replacements, Vocabulary
+from lfjax.forms.word_edits import Edit
 from lfjax.forms.words import content_stems, keys_of
 
 _PAIRS = """
@@ -44,7 +45,7 @@ _MAX_OPTIONS = 30
 
 class TextMutation(NamedTuple):
     kind: str
-    """One of "antonym", "negation", "number", "name", "drop phrase" and "add phrase"."""
+    """Such as "antonym", "number" or "drop phrase"."""
     text: str
     """The mutated text."""
     span: Span
@@ -55,13 +56,6 @@ class TextMutation(NamedTuple):
 
     def undone(self) -> str:
         return splice(self.text, (self.span, self.original))
-
-
-class _Edit(NamedTuple):
-    kind: str
-    span: Span
-    new: str
-    part: str = ""
 
 
 def text_mutations(
@@ -89,10 +83,14 @@ def text_mutations(
         _names(reading, known, said, replacements),
         _drops(form, reading, said),
         islice(_additions(reading, known, replacements), 2),
+        islice(word_edits.qualifiers(form, reading, known, rng), 2),
+        word_edits.other_words(form, reading, known, replacements),
+        word_edits.exchanges(reading, said),
+        word_edits.connectives(form, reading, said),
     ]
     texts = {text}
 
-    def make(edit: _Edit) -> TextMutation | None:
+    def make(edit: Edit) -> TextMutation | None:
         mutated = splice(text, (edit.span, edit.new))
         if mutated in texts:
             return None
@@ -107,7 +105,7 @@ def text_mutations(
     return spread_over_kinds([list(edits) for edits in kinds], make, count, rng)
 
 
-def _antonyms(form: Form, reading: Reading, said: dict[Span, Value]) -> Iterator[_Edit]:
+def _antonyms(form: Form, reading: Reading, said: dict[Span, Value]) -> Iterator[Edit]:
     matches = list(_ANTONYM.finditer(reading.text))[:_MAX_OPTIONS] if reading.english else []
     for match in matches:
         old = match[0]
@@ -119,7 +117,7 @@ def _antonyms(form: Form, reading: Reading, said: dict[Span, Value]) -> Iterator
             compares = value.comparison.startswith(("<", ">")) and start - 15 <= match.end() <= end + 10
             if compares or start <= match.start() < end:
                 parts.append(value.part)
-        yield _Edit("antonym", match.span(), new.capitalize() if old[0].isupper() else new, [*parts, ""][0])
+        yield Edit("antonym", match.span(), new.capitalize() if old[0].isupper() else new, [*parts, ""][0])
 
 
 def _is_idle(match: regex.Match[str], form: Form) -> bool:
@@ -130,21 +128,21 @@ def _is_idle(match: regex.Match[str], form: Form) -> bool:
     return bool(regex.match(r" (?:rank|of\b(?<=most of)|all\b|known)", after))
 
 
-def _negations(form: Form, reading: Reading) -> Iterator[_Edit]:
+def _negations(form: Form, reading: Reading) -> Iterator[Edit]:
     text = reading.text
     # "Isn't it odd?" asks the same as "Is it odd?".
     if not reading.english or (form.genre != "query" and "?" in text):
         return
     negated = [part.text for part in form.parts if part.cue == "not" or part.text.startswith("not ")]
     for match in list(_NOT.finditer(text))[:_MAX_OPTIONS]:
-        yield _Edit("negation", match.span(), "", [*negated, ""][0])
+        yield Edit("negation", match.span(), "", [*negated, ""][0])
     if not CUES["not"].search(text):
         for match in list(_COPULA.finditer(text))[:_MAX_OPTIONS]:
             if not regex.match(r" (?:the|all|its|their)\b", text[match.end() :]) or form.genre != "query":
-                yield _Edit("negation", match.span(), " not")
+                yield Edit("negation", match.span(), " not")
 
 
-def _numbers(reading: Reading, known: Reading, said: dict[Span, Value], rng: random.Random) -> Iterator[_Edit]:
+def _numbers(reading: Reading, known: Reading, said: dict[Span, Value], rng: random.Random) -> Iterator[Edit]:
     for number in reading.numbers[:_MAX_OPTIONS]:
         span = number.start, number.end
         parts = [value.part for (start, end), value in said.items() if start <= number.start < end]
@@ -153,7 +151,7 @@ def _numbers(reading: Reading, known: Reading, said: dict[Span, Value], rng: ran
             continue
         new = _other_word(old.lower(), rng) if number.spelt else other_number(old, rng)
         if new and not known.find(Value(new, "")):
-            yield _Edit("number", span, new.capitalize() if old[0].isupper() else new, parts[0])
+            yield Edit("number", span, new.capitalize() if old[0].isupper() else new, parts[0])
 
 
 def _other_word(word: str, rng: random.Random) -> str:
@@ -165,7 +163,7 @@ def _other_word(word: str, rng: random.Random) -> str:
     return rng.choice(sorted(others, key=lambda other: abs(words[other] - words[word]))[:3])
 
 
-def _names(reading: Reading, known: Reading, said: dict[Span, Value], replacements: Replacements) -> Iterator[_Edit]:
+def _names(reading: Reading, known: Reading, said: dict[Span, Value], replacements: Replacements) -> Iterator[Edit]:
     for span, value in said.items():
         old = reading.words_at(span)
         # Only a name that the text gives whole, so that no half of it stays behind.
@@ -173,10 +171,10 @@ def _names(reading: Reading, known: Reading, said: dict[Span, Value], replacemen
             continue
         for new in replacements.values(old, f"said of {value.name}", "said")[:2]:
             if len(old) > 1 and not reading.names.find(new, whole=False) and not known.names.find(new, whole=False):
-                yield _Edit("name", span, new, value.part)
+                yield Edit("name", span, new, value.part)
 
 
-def _drops(form: Form, reading: Reading, said: dict[Span, Value]) -> Iterator[_Edit]:
+def _drops(form: Form, reading: Reading, said: dict[Span, Value]) -> Iterator[Edit]:
     """Only a phrase that alone says a value, a column or a concept of the source. Any other may be filler."""
     text = reading.text
     for start, end in detachable_phrases(text)[:_MAX_OPTIONS]:
@@ -196,14 +194,14 @@ def _drops(form: Form, reading: Reading, said: dict[Span, Value]) -> Iterator[_E
                 lost.append(part.text)
         # A translation must say all of its source, and three telling words are no filler.
         if lost or (form.genre == "sentence" and len(lost_stems) >= 3):
-            yield _Edit("drop phrase", (start, end), "", [*lost, ""][0])
+            yield Edit("drop phrase", (start, end), "", [*lost, ""][0])
 
 
-def _additions(reading: Reading, known: Reading, replacements: Replacements) -> Iterator[_Edit]:
+def _additions(reading: Reading, known: Reading, replacements: Replacements) -> Iterator[Edit]:
     """A phrase from another pair's text, whose telling words neither this text nor its source has."""
     ending = _SENTENCE_END.search(reading.text)
     end = ending.start() if ending else len(reading.text)
     for term in replacements.draw(phrase_group(reading)) if end else []:
         telling, _, phrase = term.partition("\t")
         if not any(one.find(Value(telling, ""), whole=False) for one in (reading, known)):
-            yield _Edit("add phrase", (end, end), phrase)
+            yield Edit("add phrase", (end, end), phrase)

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 from lfjax.config import Config
-from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import Candidate, Row, source_key
 from lfjax.generate.candidates import candidate_lists, list_requests
-from lfjax.llm.api.ledger import Ledger
+from lfjax.generate.pool import Resources
 from lfjax.llm.backends import open_llm
 
 
 class FromLLM:
-    def __init__(self, config: Config, exemplars: Exemplars, ledger: Ledger) -> None:
-        self._llm = open_llm(config.llm, config.precision, ledger)
-        self._settings = exemplars, config.generate, config.data.seed
+    def __init__(self, config: Config, resources: Resources) -> None:
+        self._llm = open_llm(config.llm, config.precision, resources.ledger)
+        self._settings = resources.exemplars, config.generate, config.data.seed
 
     def verify(self) -> None:
         next(list_requests(["source"], self._llm, *self._settings))  # its template must render

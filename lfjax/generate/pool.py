@@ -3,7 +3,8 @@
 import functools
 import pkgutil
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from pathlib import Path
+from typing import NamedTuple, Protocol
 
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
@@ -13,8 +14,16 @@ from lfjax.llm.api.ledger import Ledger
 
 GENERATORS = {
     "llm": "lfjax.generate.from_llm:FromLLM",
+    "finetuned": "lfjax.generate.from_t5:FromT5",
 }
-"""Each is made from a config, the exemplars and a ledger, and is imported only once a row needs it."""
+"""Each is made from a config and the run's resources, and is imported only once a row needs it."""
+
+
+class Resources(NamedTuple):
+    exemplars: Exemplars
+    ledger: Ledger
+    finetuned: Path
+    """The folder of the fine-tuned T5, which a run may lack."""
 
 
 class Generator(Protocol):
@@ -60,9 +69,9 @@ class Pool:
         return [row.as_given() if row.candidates else filled(row) for row in rows]
 
 
-def open_pool(config: Config, exemplars: Exemplars, ledger: Ledger) -> Pool:
+def open_pool(config: Config, resources: Resources) -> Pool:
     def open_generator(name: str) -> Generator:
-        return pkgutil.resolve_name(GENERATORS[name])(config, exemplars, ledger)
+        return pkgutil.resolve_name(GENERATORS[name])(config, resources)
 
     for name in config.generate.generators or [""]:
         if name not in GENERATORS:

@@ -23,6 +23,7 @@ from lfjax.models.layers import (
     placeholder,
     wide_product,
 )
+from lfjax.models.products import rounded_product
 
 States = Float[Array, "*batch width"]
 Mask = Float[Array, "rows #heads queries keys"]
@@ -160,7 +161,7 @@ class Ends(nnx.Module):
     """What the encoder or the decoder does before and after its layers."""
 
     def __init__(self, config: Architecture, *, decoder: bool) -> None:
-        self.config, self.causal = config, decoder
+        self.config, self.causal, self.rounds = config, decoder, False
         learned = config.positions == "learned"
         self.distance_bias = placeholder(config.buckets, config.heads) if config.is_t5 else None
         self.position = placeholder(config.max_tokens + _FIRST_POSITION, config.width) if learned else None
@@ -228,5 +229,7 @@ def begin(ends: Ends, embedding: Float[Array, "vocabulary width"], tokens: Token
 
 def logits_of(x: States, ends: Ends, weight: Float[Array, "vocabulary width"]) -> Float[Array, "vocabulary tokens"]:
     """For states that have left the decoder. Tokens are columns: see `Linear.on_columns`."""
-    columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T * ends.config.output_scale)
-    return wide_product(weight, columns)
+    rows = x.reshape(-1, x.shape[-1]) * ends.config.output_scale
+    if ends.rounds:
+        return rounded_product(weight, rows)
+    return wide_product(weight, jax.lax.optimization_barrier(rows.T))

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -11,6 +11,9 @@ from flax import nnx
 from jaxtyping import Array, Bool, Float, Int, UInt32
 
 from lfjax.devices import in_full, local_devices, on_accelerator
+from lfjax.models.products import rounded_product
+
+M = TypeVar("M", bound=nnx.Module)
 
 ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": lambda x: 0.5 * x * (1 + jax.lax.erf(x * 0.5**0.5)),  # jax.nn.gelu's erfc is slower
@@ -35,9 +38,14 @@ class Linear(nnx.Module):
     def __init__(self, inputs: int, outputs: int, *, bias: bool = True) -> None:
         self.weight = placeholder(outputs, inputs)
         self.bias = placeholder(outputs) if bias else None
+        self.rounds = False
 
     def __call__(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
-        y = jnp.matmul(x.reshape(-1, x.shape[-1]), self.weight[...].astype(x.dtype).T, precision=in_full(x))
+        rows = x.reshape(-1, x.shape[-1])
+        if self.rounds:
+            y = rounded_product(rows, self.weight[...])
+        else:
+            y = jnp.matmul(rows, self.weight[...].astype(x.dtype).T, precision=in_full(x))
         y = y if self.bias is None else y + self.bias[...].astype(x.dtype)
         return y.reshape(*x.shape[:-1], -1)
 
@@ -49,11 +57,18 @@ class Linear(nnx.Module):
 
     def adaptive(self, x: Float[Array, "*batch inputs"]) -> Float[Array, "*batch outputs"]:
         """The same map, by way of `on_columns` where that is faster."""
-        if on_accelerator() or x.size > _FEW_TOKENS * x.shape[-1]:
+        if on_accelerator() or self.rounds or x.size > _FEW_TOKENS * x.shape[-1]:
             return self(x)
         # The barriers stop XLA from folding the transposes into the product.
         columns = jax.lax.optimization_barrier(x.reshape(-1, x.shape[-1]).T)
         return jax.lax.optimization_barrier(self.on_columns(columns)).T.reshape(*x.shape[:-1], -1)
+
+
+def with_rounded_products(module: M) -> M:
+    """A copy for float32 states, in which each linear map multiplies in bfloat16."""
+    module = nnx.clone(module)
+    module.set_attributes(rounds=True)
+    return module
 
 
 class RMSNorm(nnx.Module):

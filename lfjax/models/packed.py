@@ -5,11 +5,12 @@ from typing import Any, NamedTuple
 
 import jax.numpy as jnp
 import numpy as np
+from flax import nnx
 from jaxtyping import Array, Bool, Float, Int
 
 from lfjax.batching import one_ahead
 from lfjax.devices import parallel, replicate
-from lfjax.models.bert import Embeddings, EncoderLayer
+from lfjax.models.bert import Embeddings
 from lfjax.models.packing import batches_of_rows, by_device, lay_out
 from lfjax.models.runner import LayerRunner
 
@@ -49,7 +50,7 @@ def visibility(
 class PackedEncoder:
     """Embeddings and some layers, without dropout."""
 
-    def __init__(self, embeddings: Embeddings, layers: Sequence[EncoderLayer], dtype: np.dtype) -> None:
+    def __init__(self, embeddings: Embeddings, layers: Sequence[nnx.Module], dtype: np.dtype) -> None:
         self._embeddings, self._layers = replicate(embeddings), LayerRunner(replicate(layers))
         self.dtype, self.width, self.depth = dtype, embeddings.width, len(layers)
 

@@ -10,6 +10,7 @@ import jinja2
 from lfjax.data.rows import Row
 from lfjax.report import charts
 from lfjax.report.diff import word_diff
+from lfjax.report.marks import marked
 
 _WORST, _SAMPLED = 100, 200
 _CANDIDATES_SHOWN = 32
@@ -23,6 +24,8 @@ class Output(NamedTuple):
     row: Row
     score: float
     """What its output scored by the report's metric."""
+    plain: str = ""
+    """Its source's plain form, which its problems quote."""
 
 
 def render(
@@ -36,6 +39,9 @@ def render(
     """`tables` and `histories` are by the names of test sets and of models."""
     distinct = {(output.row.source, *output.row.references): output for output in outputs}
     ordered = sorted(distinct.values(), key=lambda output: output.score)
+    doubted = [output for output in ordered if dict(output.row).get("problems")][:_WORST]
+    shown = set(map(id, doubted))
+    ordered = [output for output in ordered if id(output) not in shown]
     cut = min(_WORST, -(-len(ordered) // 3))
     worst, rest = ordered[:cut], ordered[cut:]
     confidence = [dict(output.row).get("confidence") for output in outputs]
@@ -54,9 +60,11 @@ def render(
         kept_share=None if None in confidence else charts.kept_share(confidence, scores, metric),  # type: ignore[arg-type]
         curves={name: charts.losses(history, name) for name, history in histories.items()},
         readings={
-            "The worst rows": worst,
+            "Outputs with problems": doubted,
+            f"The lowest {metric} of the others" if doubted else "The worst rows": worst,
             "A sample of the rest": random.Random(0).sample(rest, min(_SAMPLED, len(rest))),
         },
         candidates_shown=_CANDIDATES_SHOWN,
         word_diff=word_diff,
+        marked=marked,
     )

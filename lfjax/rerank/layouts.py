@@ -31,13 +31,18 @@ _LISTS_AT_ONCE = 512
 
 class Layouts:
     def __init__(self, tokenizer: tokenizers.Tokenizer, layout: Layout, max_tokens: int) -> None:
-        self._tokenizer, self._layout, self.max_tokens = tokenizer, layout, max_tokens
+        self.tokenizer, self._layout, self.max_tokens = tokenizer, layout, max_tokens
         probe = tokenizer.encode("a", "b")
         sides = probe.sequence_ids
         second = sides.index(1)
-        self._first, self._last, self._candidate_type = probe.ids[0], probe.ids[-1], probe.type_ids[second]
-        self._separator = [token for token, side in zip(probe.ids[1:second], sides[1:], strict=False) if side is None]
-        self._room = max_tokens - 2 - len(self._separator)
+        self.first, self.last, self._candidate_type = probe.ids[0], probe.ids[-1], probe.type_ids[second]
+        self.separator = [token for token, side in zip(probe.ids[1:second], sides[1:], strict=False) if side is None]
+        self._room = max_tokens - 2 - len(self.separator)
+
+    def kept(self, source: int, candidate: int) -> tuple[int, int]:
+        """How many of a pair's tokens fit. The source is cut first, but some stays even beside an endless candidate."""
+        candidate = min(candidate, self._room - min(source, self._room // 8))
+        return min(source, self._room - candidate), candidate
 
     def groups(self, lists: Sequence[TextList]) -> list[list[Group]]:
         """The groups of each list. Their parts are its candidates, in order."""
@@ -45,12 +50,11 @@ class Layouts:
         for source, candidates in self._tokenize(lists):
             groups = []
             # Each pair is cut on its own, so that a candidate's score never depends on the rest of its list.
-            least_source = min(len(source), self._room // 8)  # this much stays even beside an endless candidate
-            cut = [candidate[: self._room - least_source] for candidate in candidates]
-            source_lengths = [min(len(source), self._room - len(ids)) for ids in cut]
-            for kept, alike in itertools.groupby(zip(source_lengths, cut, strict=True), key=lambda pair: pair[0]):
-                prefix = [self._first, *source[:kept], *self._separator]
-                parts = [[*ids, self._last] for _, ids in alike]
+            lengths = [self.kept(len(source), len(ids)) for ids in candidates]
+            cut = [(kept, ids[:length]) for (kept, length), ids in zip(lengths, candidates, strict=True)]
+            for kept, alike in itertools.groupby(cut, key=lambda pair: pair[0]):
+                prefix = [self.first, *source[:kept], *self.separator]
+                parts = [[*ids, self.last] for _, ids in alike]
                 groups += self._shared(prefix, parts) if self._layout == "shared" else self._joint(prefix, parts)
             laid_out.append(groups)
         return laid_out
@@ -74,7 +78,7 @@ class Layouts:
         for start in range(0, len(lists), _LISTS_AT_ONCE):  # an encoding takes a hundred bytes a token
             some = lists[start : start + _LISTS_AT_ONCE]
             texts = [text for source, candidates in some for text in (source, *candidates)]
-            ids = (encoding.ids for encoding in self._tokenizer.encode_batch_fast(texts, add_special_tokens=False))
+            ids = (encoding.ids for encoding in self.tokenizer.encode_batch_fast(texts, add_special_tokens=False))
             for _, candidates in some:
                 yield next(ids), [next(ids) for _ in candidates]
 
@@ -96,6 +100,6 @@ class Layouts:
                 bundles.append([make_tokens(prefix)])
                 length = len(prefix)
             positions = [0, *range(len(prefix), len(prefix) + len(part))]
-            bundles[-1].append(make_tokens([self._first, *part], positions, [0] + [self._candidate_type] * len(part)))
+            bundles[-1].append(make_tokens([self.first, *part], positions, [0] + [self._candidate_type] * len(part)))
             length += 1 + len(part)
         return [Group(np.concatenate(bundle), list(itertools.accumulate(map(len, bundle[:-1])))) for bundle in bundles]

@@ -141,7 +141,7 @@ class Lists:
     def __len__(self) -> int:
         return len(self._sizes)
 
-    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
+    def arrange(self, order: Int[np.ndarray, "steps batch"], epoch: int) -> Int[np.ndarray, "steps batch"]:
         return order
 
     def evaluate(self, model: Reranker, margin: float) -> dict[str, float]:

@@ -1,5 +1,6 @@
 """The reranker: an encoder under Hugging Face's sequence-classification head."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -83,19 +84,19 @@ class Reranker(nnx.Module):
 
 
 def load_reranker(checkpoint: Checkpoint, seed: int | None = None) -> Reranker:
-    """With a seed, whatever the checkpoint lacks of a one-score head is drawn as Hugging Face draws it."""
-
-    def fresh(path: str, shape: tuple[int, ...]) -> np.ndarray | None:
-        if seed is None or not path.startswith("head."):
-            return None
-        spread = 0.02 if path.endswith("weight") else 0
-        return np.random.default_rng(content_seed(seed, path)).normal(0, spread, shape).astype(np.float32)
-
-    model = Reranker.of(bert.BertConfig.of(checkpoint))
+    model, fresh = Reranker.of(bert.BertConfig.of(checkpoint)), functools.partial(fresh_head, seed)
     return weights.load(model, checkpoint, bert.renames_with_head(checkpoint), fresh=fresh)
 
 
-def save_reranker(model: Reranker, origin: Checkpoint, folder: Path) -> None:
+def fresh_head(seed: int | None, path: str, shape: tuple[int, ...]) -> np.ndarray | None:
+    """With a seed, whatever a checkpoint lacks of a one-score head is drawn as Hugging Face draws it."""
+    if seed is None or not path.startswith("head."):
+        return None
+    spread = 0.02 if path.endswith("weight") else 0
+    return np.random.default_rng(content_seed(seed, path)).normal(0, spread, shape).astype(np.float32)
+
+
+def save_reranker(model: nnx.Module, origin: Checkpoint, folder: Path) -> None:
     """Write all that scoring needs, so that a run works where `origin` cannot be had."""
     weights.save(model, bert.renames_with_head(origin), origin, folder)
     (folder / "tokenizer.json").write_text(origin.tokenizer.to_str(), "utf-8")

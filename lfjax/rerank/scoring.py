@@ -25,7 +25,8 @@ _score_rows = parallel(lambda model, *inputs: model(*inputs)[0], (None, 0, 0, 0)
 
 
 def make_layouts(checkpoint: Checkpoint, config: RerankerConfig) -> Layouts:
-    return Layouts(checkpoint.tokenizer, config.layout, min(config.max_tokens, BertConfig.of(checkpoint).max_tokens))
+    layout = "joint" if config.layout == "auto" else config.layout
+    return Layouts(checkpoint.tokenizer, layout, min(config.max_tokens, BertConfig.of(checkpoint).max_tokens))
 
 
 class Scorer:

@@ -7,10 +7,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from lfjax.checking import Checker
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
+from lfjax.faithful.calibration import Calibration
+from lfjax.faithful.cases import Pair, Verdict
+from lfjax.faithful.judge import Judge
+from lfjax.forms import Problem, read
 from lfjax.generate.pool import Pool
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_role
@@ -32,6 +37,8 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
+_PAIRS_AT_FIRST = 256
+
 
 class RunModels:
     def __init__(self, folder: RunFolder, config: Config, ledger: Ledger, memo: Memo) -> None:
@@ -40,33 +47,54 @@ class RunModels:
 
     def predictor(self, pool: Pool | None = None) -> Predictor:
         """With all that dev has fitted so far. Without a pool, a row that has no candidates stays so."""
-        folder, editor, calibrator = self.folder, None, None
+        folder, editor, confidence = self.folder, None, None
         if folder.choice.exists():
             choice = folder.read_fitted(folder.choice, Choice)
             if (asked := self.config.refine.final) != "auto":
                 choice = dataclasses.replace(choice, method=asked)
             editor = Editor(choice, lambda method, drafts: self.refiner.run(method, drafts))
         if folder.confidence.exists():
-            calibrator = folder.read_fitted(folder.confidence, Confidence)
+            confidence = folder.read_fitted(folder.confidence, Confidence)
         selector = folder.read_fitted(folder.selection, Selection)
-        return Predictor(pool or Pool({}), self.meter(self.config.fuses_parser), selector, editor, calibrator)
+        return Predictor(pool or Pool({}), self.meter(self.config.fuses_parser), selector, editor, confidence)
 
     def meter(self, with_parser: bool) -> SignalMeter:
-        def score(rows: Sequence[Row]) -> list[list[float]]:
-            return self.score([(row.source, row.texts) for row in rows])
-
         def parse(rows: Sequence[Row]) -> list[list[float]]:
             from lfjax.metrics.scores import metric_scores
 
             return metric_scores(rows, "parser", self.metrics(["parser"])["parser"], self._memo)
 
-        return SignalMeter(self.exemplars, score, parse if with_parser else None)
+        return SignalMeter(self.exemplars, self.annotate, parse if with_parser else None)
+
+    def annotate(self, rows: Sequence[Row]) -> list[Row]:
+        """Each candidate with its score and its problems, and with `faithful` if the run has evidence for it."""
+        rows = self.checker(rows)
+        if self.config.learns_faithfulness:
+            return rows
+        scores = self.score([(row.source, row.texts) for row in rows])
+        return [row.with_column("score", found) for row, found in zip(rows, scores, strict=True)]
+
+    @property
+    def checker(self) -> Checker:
+        folder, language = self.folder, self.config.data.language
+        if not self.config.learns_faithfulness:
+            return Checker(language)
+        calibration = folder.read_fitted(folder.calibration, Calibration) if folder.calibration.exists() else None
+        return Checker(language, self._verdicts, calibration)
 
     def score(self, lists: Sequence[TextList]) -> list[list[float]]:
-        return self._memo(lambda: self.scorer.identity, lists, self.scorer, "Scoring")
+        if not self.config.learns_faithfulness:
+            return self._memo(lambda: self.scorer.identity, lists, self.scorer, "Scoring")
+        verdicts = iter(self._verdicts([Pair(source, text) for source, texts in lists for text in texts]))
+        return [[next(verdicts).score for _ in texts] for _, texts in lists]
+
+    def _verdicts(self, pairs: Sequence[Pair]) -> list[Verdict]:
+        # From the cache, a tuple comes back as a list.
+        found = self._memo(lambda: self.judge.identity, pairs, self.judge, "Checking", _PAIRS_AT_FIRST)
+        return [Verdict(score, odds, [Problem(*p) for p in suspects], whole) for score, odds, suspects, whole in found]
 
     def count_cuts(self, rows: Sequence[Row]) -> int:
-        if cuts := self.scorer.layouts.count_cuts([(row.source, row.texts) for row in rows]):
+        if cuts := self.scorer.layouts.count_cuts(as_shown(rows, self.config)):
             log.warning("%d candidates are too long for the reranker beside their source: cut.", cuts)
         return cuts
 
@@ -91,8 +119,15 @@ class RunModels:
 
     @functools.cached_property
     def scorer(self) -> Scorer:
-        checkpoint = Checkpoint(str(self.folder.reranker), self.folder.reranker, "the run's reranker", local=True)
-        return Scorer(checkpoint, self.config.reranker, self.config.precision)
+        return Scorer(self._reranker, self.config.reranker, self.config.precision)
+
+    @functools.cached_property
+    def judge(self) -> Judge:
+        return Judge(self._reranker, self.config)
+
+    @functools.cached_property
+    def _reranker(self) -> Checkpoint:
+        return Checkpoint(str(self.folder.reranker), self.folder.reranker, "the run's reranker", local=True)
 
     @functools.cached_property
     def exemplars(self) -> Exemplars:
@@ -117,6 +152,13 @@ class RunModels:
 
         checkpoint = Checkpoint(f"the {name} T5", path, "programmer.model", local=True)
         return GreedyT5(checkpoint, self.config.programmer, self.config.precision, self._memo)
+
+
+def as_shown(rows: Sequence[Row], config: Config) -> list[TextList]:
+    """The lists as the reranker reads them."""
+    if not config.learns_faithfulness:
+        return [(row.source, row.texts) for row in rows]
+    return [(read(row.source, config.data.language).plain, row.texts) for row in rows]
 
 
 def models_at_work(folder: RunFolder, config: Config) -> RunModels:

@@ -14,14 +14,15 @@ from lfjax.run.stage import Stage
 HARMLESS = (
     # They say where the rows come from. The rows themselves are compared, so their files may move.
     *(f"data.{name}" for name in ("train", "dev", "test", "more_tests", "dataset", "held_out_share", "max_")),
-    *(f"data.{name}" for name in ("source_column", "reference_column", "candidate_columns", "group_column")),
+    *(f"data.{name}" for name in ("source_column", "reference_column", "candidate_columns")),
+    *("data.label_column", "data.group_column"),
     # They change how the work is done or paid for, and not its result.
     *(f"llm.{name}" for name in ("concurrency", "retries", "timeout", "budget", "token_budget", "batch")),
     *(f"{llm}.{side}_price" for llm in ("llm", "interpreter") for side in ("input", "output")),
-    *(f"{t5}.{name}" for t5 in ("parser", "programmer") for name in ("pairs_at_once", "recompute")),
+    *(f"{t5}.{name}" for t5 in ("parser", "finetuned", "programmer") for name in ("pairs_at_once", "recompute")),
     *("reranker.memory_gb", "reranker.cache_gb"),
     # Only evaluation, `predict` and `check` read them, and those start afresh each time.
-    *("data.language", "evaluate.", "judge.", "refine.corpus_stop", "refine.final"),
+    *("evaluate.", "judge.", "refine.corpus_stop", "refine.final"),
 )
 """The config fields, by prefix, that may differ when a run resumes."""
 

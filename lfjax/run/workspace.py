@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
-from lfjax.data.rows import admitted
+from lfjax.data.rows import Row, admitted, one_line
 from lfjax.data.splits import Data, merge_references
+from lfjax.generate.pool import Resources
 from lfjax.models import bert
 from lfjax.models.checkpoint import Checkpoint, find_checkpoint
 from lfjax.run.folder import RunFolder
@@ -37,8 +38,19 @@ class Workspace:
         return Data(splits, self.given.pairs)
 
     @functools.cached_property
+    def base_pairs(self) -> list[Row]:
+        """The base run's, but for any whose source this run has pairs of its own for, or is judged on."""
+        own = {one_line(row.source) for row in [*self.given.pairs, *self.given.rows]}
+        pairs = RunFolder(self.config.base).read_exemplars() if self.config.base else []
+        return [row for row in pairs if one_line(row.source) not in own]
+
+    @functools.cached_property
     def exemplars(self) -> Exemplars:
-        return Exemplars(self.given.pairs)
+        return Exemplars([*self.given.pairs, *self.base_pairs])
+
+    @property
+    def resources(self) -> Resources:
+        return Resources(self.exemplars, self.models.ledger, self.folder.finetuned)
 
     @functools.cached_property
     def encoder(self) -> Checkpoint:

@@ -1,5 +1,6 @@
 """Fit `combined` and `fused`, and choose `final` by cross-validation on dev."""
 
+import dataclasses
 import functools
 import itertools
 from collections.abc import Callable, Iterable, Sequence
@@ -14,6 +15,8 @@ from lfjax.selection.signals import SIGNALS, Signals, mostly_known, unmasked
 
 # Each ridge's prior weighs as much as this many lists, so that a small dev split leaves the mix simple.
 _PRIOR_LISTS = 10
+# What being faithful is worth, in standard deviations of quality within a list.
+_WORTH_OF_FAITHFUL = 8.0
 
 
 class Example(NamedTuple):
@@ -48,6 +51,16 @@ def fit_selection(train: Sequence[Example], dev: Sequence[Example]) -> Selection
         preference=sorted(lead, key=lambda method: (-lead[method], method != "fused", method != FUSED_WITHOUT_LOGPROB)),
         dev_quality={method: float(quality.mean()) for method, quality in held_out.items()},
     )
+
+
+def faithful_first(selection: Selection) -> Selection:
+    """Labels of likeness to a reference hardly notice an error. So they decide only among texts about as faithful."""
+    weights = dict(selection.weights)
+    mixes = [method for method in ("fused", FUSED_WITHOUT_LOGPROB) if method in weights]
+    for method in mixes:
+        weights[method] = weights[method] | {"faithful": max(weights[method]["faithful"], 0) + _WORTH_OF_FAITHFUL}
+    rest = [method for method in selection.preference if method not in mixes]
+    return dataclasses.replace(selection, weights=weights, preference=[*mixes, *rest])
 
 
 def _picked_quality(weights: Weights, examples: Sequence[Example]) -> Float[np.ndarray, "lists"]:

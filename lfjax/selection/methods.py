@@ -9,7 +9,7 @@ from lfjax.selection.signals import Column, Signals, unmasked
 
 Weights = dict[str, float]
 
-SELECTORS = ("random", "self_consistency", "generator", "mbr", "parser", "reranker", "combined", "fused")
+SELECTORS = ("random", "self_consistency", "generator", "mbr", "parser", "reranker", "check", "combined", "fused")
 FIXED: dict[str, Weights] = {
     "random": {},
     "self_consistency": {"count": 1.0},
@@ -17,6 +17,7 @@ FIXED: dict[str, Weights] = {
     "mbr": {"consensus": 1.0},
     "parser": {"parser": 1.0},
     "reranker": {"score": 1.0},
+    "check": {"faithful": 1.0},
 }
 FUSED_WITHOUT_LOGPROB = "fused_without_logprob"
 """`fused`, weighed anew for lists in which no candidate has a log-probability."""

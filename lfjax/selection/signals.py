@@ -28,7 +28,6 @@ class Lists:
 
     rows: Sequence[Row]
     exemplars: Exemplars
-    scores: list[list[float]] | None
     parser_probabilities: list[list[float]] | None
 
     @functools.cached_property
@@ -50,14 +49,19 @@ class Signal(NamedTuple):
     """The metric that it is akin to, which flatters a method that uses it."""
 
 
+def _field(name: str) -> Callable[[Lists], Iterable[list[float | None]]]:
+    return lambda lists: ([getattr(candidate, name) for candidate in row.candidates] for row in lists.rows)
+
+
 def _draws(row: Row) -> Column:
     return np.array([candidate.count or 1 for candidate in row.candidates], float)
 
 
 SIGNALS = {
-    "score": Signal(lambda lists: lists.scores or (), prior=0.3, trained=True, metric="quality"),
-    "logprob": Signal(lambda lists: ([c.logprob for c in row.candidates] for row in lists.rows), prior=0.3),
-    "count": Signal(lambda lists: ([c.count for c in row.candidates] for row in lists.rows), prior=None),
+    "score": Signal(_field("score"), prior=0.3, trained=True, metric="quality"),
+    "faithful": Signal(_field("faithful"), prior=0.3, trained=True, metric="faithful"),
+    "logprob": Signal(_field("logprob"), prior=0.3),
+    "count": Signal(_field("count"), prior=None),
     "share": Signal(lambda lists: (draws / draws.sum() for draws in map(_draws, lists.rows))),
     "length": Signal(lambda lists: (np.log1p(list(map(len, row.texts))) for row in lists.rows)),
     "consensus": Signal(lambda lists: (consensus(row.texts, _draws(row)) for row in lists.rows), 0.3, metric="chrf"),
@@ -70,28 +74,36 @@ SIGNALS = {
 }
 
 
+class Measured(NamedTuple):
+    row: Row
+    """With what the reranker said of each candidate."""
+    signals: Signals
+
+
 @dataclass(frozen=True)
 class SignalMeter:
     """Measures every signal whose model it has. A row never meets its own source among the exemplars."""
 
     exemplars: Exemplars
-    reranker: Model | None = None
+    reranker: Callable[[Sequence[Row]], list[Row]] = list
+    """Writes its findings on the rows' candidates."""
     parser: Model | None = None
 
-    def __call__(self, rows: Sequence[Row]) -> list[Signals]:
-        signals: list[Signals] = [{} for _ in rows]
-        places = [place for place, row in enumerate(rows) if row.candidates]
-        if not (listed := [rows[place] for place in places]):
-            return signals
+    def __call__(self, rows: Sequence[Row]) -> list[Measured]:
+        measured = [Measured(row, {}) for row in rows]
+        if not (places := [place for place, row in enumerate(rows) if row.candidates]):
+            return measured
         with ThreadPoolExecutor(1) as helper:
             helper.submit(self.exemplars.prepare)  # while the devices work
-            scores, parsed = (model(listed) if model else None for model in (self.reranker, self.parser))
-        lists = Lists(listed, self.exemplars, scores, parsed)
+            listed = self.reranker([rows[place] for place in places])
+            lists = Lists(listed, self.exemplars, self.parser(listed) if self.parser else None)
+        for place, row in zip(places, listed, strict=True):
+            measured[place] = Measured(row, {})
         for name, signal in SIGNALS.items():
             for place, values in zip(places, signal.measure(lists), strict=False):
                 if not np.isnan(column := np.array(values, float)).all():
-                    signals[place][name] = column
-        return signals
+                    measured[place].signals[name] = column
+        return measured
 
 
 def unmasked(signals: Signals, name: str) -> Column:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Float, Int
 from lfjax.batching import power_of_two, round_up
 from lfjax.devices import on_accelerator, own_share
 from lfjax.models.encoder_decoder import Architecture, EncoderDecoder, Mask, Stack, States, Tokens, begin, logits_of
-from lfjax.models.layers import Dropout, additive
+from lfjax.models.layers import Dropout, additive, with_rounded_products
 from lfjax.models.packing import Rows, fit_in_rows, lay_out
 from lfjax.models.pairs import as_tokens, chain
 
@@ -46,7 +46,7 @@ class PackedPairs:
     def __len__(self) -> int:
         return len(self._pairs)
 
-    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
+    def arrange(self, order: Int[np.ndarray, "steps batch"], epoch: int) -> Int[np.ndarray, "steps batch"]:
         """Regroup the pairs of every few full steps, so that the steps cost alike and fill one shape."""
         arranged, full = order.copy(), int((order >= 0).all(1).sum())
         for start in range(0, full, _WINDOW):
@@ -94,8 +94,11 @@ def pairs_loss(
     rate: float,
     dtype: Any,
     recompute: bool = False,
+    rounds: bool = False,
 ) -> tuple[Float[Array, ""], Int[Array, ""]]:
     """The cross-entropy of the target tokens, and their number."""
+    if rounds:
+        model = with_rounded_products(model)
 
     def run(stack: Stack, tokens: Tokens, memory: tuple[States, Mask] | None) -> States:
         dropout = Dropout.of(jax.random.fold_in(key, stack.ends.causal), rate)

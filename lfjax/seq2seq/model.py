@@ -24,6 +24,8 @@ class Output(NamedTuple):
     """The sum over its tokens."""
     ended: bool
     """False if it ran out of tokens."""
+    tokens: int
+    """How many it has, with the one that ends it."""
 
 
 class Seq2Seq:
@@ -72,6 +74,7 @@ class Seq2Seq:
         self, sources: Sequence[str], branches: int, temperature: float | None, seed: int, max_tokens: int | None
     ) -> list[list[Output]]:
         end, jobs, outputs = self._teacher_forcing.model.config.end, [], []
+        decoded = self._vocabulary.decode
         for source, ids in zip(sources, self._tokenize(sources), strict=True):
             seeds = [content_seed(seed, source, draw) for draw in range(branches)]
             jobs.append(Job(ids, seeds, max_tokens or self._max_tokens, stops=lambda token: token == end))
@@ -80,5 +83,5 @@ class Seq2Seq:
         for start in range(0, len(jobs), size):
             finished = dict(decode(slots, jobs[start : start + size], temperature))
             for _, draws in sorted(finished.items()):
-                outputs.append([Output(self._vocabulary.decode(d.tokens), d.logprob, d.ended) for d in draws])
+                outputs.append([Output(decoded(d.tokens), d.logprob, d.ended, len(d.tokens)) for d in draws])
         return outputs

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from lfjax import hosts
 from lfjax.config import Precision, Seq2SeqConfig
-from lfjax.devices import compute_dtype
+from lfjax.devices import compute_dtype, rounds_in_training
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.models.encoder_decoder import EncoderDecoder
 from lfjax.models.t5 import load_t5, save_t5
@@ -54,7 +54,8 @@ def fine_tune(
         decays=True,
         examples_at_once=config.pairs_at_once,
     )
-    loss = functools.partial(pairs_loss, rate=config.dropout, dtype=dtype, recompute=config.recompute)
+    rounds = rounds_in_training(precision)
+    loss = functools.partial(pairs_loss, rate=config.dropout, dtype=dtype, recompute=config.recompute, rounds=rounds)
     examples = PackedPairs(tokenize(train), model.config, config.pairs_per_step)
     result = fit(model, loss, examples, evaluate, schedule, folder / "checkpoints", folder / "tensorboard")
     save_t5(result.best, checkpoint, folder)

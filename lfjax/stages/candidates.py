@@ -49,7 +49,7 @@ def plan(work: Workspace) -> Plan:
 
 def check(work: Workspace) -> None:
     if sources_without_candidates(work.data.rows):
-        for generator in open_pool(work.config, work.exemplars, work.models.ledger).generators.values():
+        for generator in open_pool(work.config, work.resources).generators.values():
             generator.verify()
     labelling.check(work)
 
@@ -88,12 +88,12 @@ def _to_redo(row: Row) -> bool:
 def _generate(work: Workspace, splits: Splits) -> Splits:
     """All splits at once, so that the last lists of one do not leave the LLM idle."""
     config, ledger, given = work.config, work.models.ledger, [row for rows in splits.values() for row in rows]
-    pool = open_pool(config, work.exemplars, ledger)
+    pool = open_pool(config, work.resources)
     rows = pool.fill(given)
     if config.edits:
         greedy = {"llm.temperature": 0.0, "generate.generators": ("llm",)}
         single = dataclasses.replace(config, generate=single_draw(config.generate)).override(greedy)
-        drafted = rows if single == config else open_pool(single, work.exemplars, ledger).fill(given)
+        drafted = rows if single == config else open_pool(single, work.resources).fill(given)
         rows = list(map(_with_initial, rows, drafted))
     if config.llm.is_api and ledger.totals()["requests"]:
         log.info("Spent: %s.", ledger.summary())
@@ -111,8 +111,8 @@ def _with_initial(row: Row, drafted: Row) -> Row:
 
 def _label_and_write(work: Workspace, splits: Splits) -> None:
     labelled = {split: labelling.label(work, rows, training=split == "train") for split, rows in splits.items()}
-    if work.data.pairs:
-        write_rows(work.folder.exemplars, work.data.pairs)
+    if pairs := [*work.data.pairs, *work.base_pairs]:
+        write_rows(work.folder.exemplars, pairs)
     for split, rows in labelled.items():
         write_rows(work.folder.candidates(split), rows)
 

@@ -1,20 +1,18 @@
-"""What is fitted on dev once the models are trained: the selector, whether to edit, and the confidence."""
+"""What is fitted on dev once the models are trained: the selector, and whether to edit."""
 
-import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float
 
 from lfjax.data.readers import read_rows
-from lfjax.data.rows import Candidate, Row, mostly_lists, one_line
-from lfjax.refine.choice import Choice, choose
+from lfjax.data.rows import Candidate, Row, mostly_lists, mostly_rated, one_line
+from lfjax.refine.choice import choose
 from lfjax.refine.rounds import Draft
 from lfjax.rerank.training_lists import merge_repeats
 from lfjax.run.failures import tolerate_failed_edits
 from lfjax.run.workspace import Workspace
-from lfjax.selection.confidence import fit_confidence
-from lfjax.selection.fitting import Example, fit_selection
+from lfjax.selection.fitting import Example, faithful_first, fit_selection
 from lfjax.selection.signals import SignalMeter
 from lfjax.stages.labelling import label
 
@@ -30,13 +28,17 @@ def fit_selector(work: Workspace) -> None:
         rows = _spread_out(rows, most or len(rows))
         return [
             Example(row.source, signals, np.array([candidate.quality for candidate in row.candidates]))
-            for row, signals in zip(rows, measure(rows), strict=True)
+            for row, signals in measure(rows)
         ]
 
     # The models have seen the training lists, so those are measured without them.
     train = examples("train", SignalMeter(work.models.exemplars), _LISTS_FOR_THE_MIX)
     dev = examples("dev", work.models.meter(work.config.fuses_parser))
-    work.folder.write_fitted(work.folder.selection, fit_selection(train, dev))
+    selection = fit_selection(train, dev)
+    # People's own ratings need no such help.
+    if work.folder.calibration.exists() and not mostly_rated(work.data.splits["dev"]):
+        selection = faithful_first(selection)
+    work.folder.write_fitted(work.folder.selection, selection)
 
 
 def fit_editor(work: Workspace) -> None:
@@ -50,21 +52,9 @@ def fit_editor(work: Workspace) -> None:
     work.folder.write_fitted(work.folder.choice, choice)
 
 
-def fit_calibrator(work: Workspace) -> None:
-    folder, dev, predictor = work.folder, _dev_rows(work), work.models.predictor()
-    if predictor.editor:  # as dev chose, whatever refine.final asks for this time
-        editor = dataclasses.replace(predictor.editor, choice=folder.read_fitted(folder.choice, Choice))
-        outcomes = dataclasses.replace(predictor, editor=editor)(dev)
-        quality = _quality(work, dev, [[outcome.row.output or ""] for outcome in outcomes])[:, 0]
-    else:
-        outcomes = predictor(dev)
-        quality = np.array([row.candidates[row.texts.index(pick)].quality for row, _, pick, _ in outcomes])
-    folder.write_fitted(folder.confidence, fit_confidence([outcome.features for outcome in outcomes], quality))
-
-
 def _dev_rows(work: Workspace) -> list[Row]:
-    rows = [row for row in work.folder.read_lists("dev") if row.candidates]
-    return _spread_out([row for row in rows if row.references], _ROWS_TO_EDIT) if work.config.edits else rows
+    rows = [row for row in work.folder.read_lists("dev") if row.candidates and row.references]
+    return _spread_out(rows, _ROWS_TO_EDIT)
 
 
 def _quality(work: Workspace, rows: Sequence[Row], texts: list[list[str]]) -> Float[np.ndarray, "rows texts"]:

@@ -1,18 +1,22 @@
-"""Train the reranker on the labelled lists, on neighbours' references and on the interpreter's rewrites."""
+"""Train the reranker for quality: on the labelled lists, neighbours' references and the interpreter's rewrites."""
 
 import functools
 import logging
 import shutil
+from collections.abc import Sequence
 
 from lfjax import hosts
 from lfjax.data.files import write_json
 from lfjax.data.readers import read_rows
+from lfjax.data.rows import Row
 from lfjax.models.bert import BertConfig
 from lfjax.rerank.model import load_reranker, save_reranker
 from lfjax.rerank.scoring import make_layouts
 from lfjax.rerank.train import best_epoch, train_reranker
 from lfjax.rerank.training_lists import merge_repeats, neighbour_lists
+from lfjax.run.folder import RunFolder
 from lfjax.run.language import require_readable
+from lfjax.run.models import as_shown
 from lfjax.run.stage import Plan
 from lfjax.run.workspace import Workspace
 from lfjax.stages import labelling
@@ -51,12 +55,22 @@ def build(work: Workspace) -> None:
     if config.edits:
         train += read_rows(folder.rewrites("train"))
         dev += read_rows(folder.rewrites("dev"))
-    if cuts := make_layouts(work.encoder, settings).count_cuts([(row.source, row.texts) for row in train + dev]):
-        log.warning("%d training and dev candidates are too long for the reranker beside their source: cut.", cuts)
     trained = train_reranker(
         work.encoder, train, dev, settings, seed=config.seed, precision=config.precision, folder=folder.checkpoints
     )
     hosts.on_first(lambda: save_reranker(trained.model, work.encoder, folder.reranker))
-    best = best_epoch(trained.history)["epoch"]
-    write_json(folder.training, {"best_epoch": best, "cut_candidates": cuts, "history": trained.history})
+    finish(folder, trained.history, count_cuts(work, train + dev))
+
+
+def count_cuts(work: Workspace, rows: Sequence[Row]) -> int:
+    if cuts := make_layouts(work.encoder, work.config.reranker).count_cuts(as_shown(rows, work.config)):
+        log.warning("%d training and dev candidates are too long for the reranker beside their source: cut.", cuts)
+    return cuts
+
+
+def finish(folder: RunFolder, history: list[dict[str, float]], cuts: int) -> None:
+    """Mark the reranker, whose weights are saved, as trained."""
+    write_json(
+        folder.training, {"best_epoch": best_epoch(history)["epoch"], "cut_candidates": cuts, "history": history}
+    )
     hosts.on_first(lambda: shutil.rmtree(folder.checkpoints, ignore_errors=True))

@@ -2,7 +2,7 @@
 
 from lfjax.run.failures import failed_rewrites
 from lfjax.run.stage import Stage
-from lfjax.stages import candidates, labelling, on_dev, parser, programmer, reranker, rewrites
+from lfjax.stages import candidates, faithfulness, finetuned, labelling, on_dev, parser, programmer, reranker, rewrites
 
 STAGES = (
     Stage(
@@ -15,8 +15,17 @@ STAGES = (
         build=parser.build,
     ),
     Stage(
+        "finetuned",
+        reads=("data.seed", "data.language", "precision", "finetuned."),
+        writes=("finetuned/*",),
+        pending=finetuned.pending,
+        plan=finetuned.plan,
+        check=finetuned.check,
+        build=finetuned.build,
+    ),
+    Stage(
         "candidates",
-        reads=("data.seed", "precision", "llm.", "generate.", "quality.", "metrics.", "programmer.model"),
+        reads=("base", "data.seed", "precision", "llm.", "generate.", "quality.", "metrics.", "programmer.model"),
         writes=("candidates/*", "exemplars.jsonl", "scale.json"),
         pending=lambda work: not all(work.folder.candidates(split).exists() for split in work.given.splits),
         plan=candidates.plan,
@@ -45,10 +54,27 @@ STAGES = (
         "reranker",
         reads=("seed", "reranker."),
         writes=("reranker/*",),
-        pending=lambda work: not work.folder.training.exists(),
+        pending=lambda work: not (work.config.learns_faithfulness or work.folder.training.exists()),
         plan=reranker.plan,
         check=reranker.check,
         build=reranker.build,
+    ),
+    Stage(
+        "faithfulness",
+        reads=("seed", "data.language", "reranker."),
+        writes=("reranker/*",),
+        pending=lambda work: work.config.learns_faithfulness and not work.folder.training.exists(),
+        plan=faithfulness.plan,
+        check=faithfulness.check,
+        build=faithfulness.build,
+    ),
+    # Without evidence it writes nothing, so it is the next stage's file that marks it as done.
+    Stage(
+        "calibration",
+        reads=("confidence.",),
+        writes=("reranker/calibration.json",),
+        pending=lambda work: work.config.learns_faithfulness and not work.folder.selection.exists(),
+        build=faithfulness.calibrate,
     ),
     Stage(
         "selection",
@@ -64,13 +90,6 @@ STAGES = (
         pending=lambda work: work.config.edits and not work.folder.choice.exists(),
         check=labelling.check,
         build=on_dev.fit_editor,
-    ),
-    Stage(
-        "confidence",
-        reads=(),
-        writes=("reranker/confidence.json",),
-        pending=lambda work: not work.folder.confidence.exists(),
-        build=on_dev.fit_calibrator,
     ),
     # Retries come last, so that the rows cannot change under a model that is half trained.
     Stage(

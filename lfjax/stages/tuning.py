@@ -15,7 +15,7 @@ from lfjax import hosts
 from lfjax.cache import cache_folder, content_key
 from lfjax.config import Precision, Seq2SeqConfig
 from lfjax.data.files import publish, replacing
-from lfjax.devices import compute_dtype
+from lfjax.devices import compute_dtype, rounds_in_training
 from lfjax.models import t5
 from lfjax.models.checkpoint import Checkpoint, find_checkpoint
 from lfjax.seq2seq.train import TextPair, fine_tune
@@ -46,7 +46,8 @@ class Tuning(NamedTuple):
     def trained(self, *, on_every_host: bool = True) -> Path:
         settings = {spec.name: getattr(self.config, spec.name) for spec in dataclasses.fields(Seq2SeqConfig)}
         del settings["pairs_at_once"], settings["recompute"]  # they change no result
-        inputs = self.pairs, self.dev, settings | {"max_pairs": None}, self.seed, compute_dtype(self.precision).name
+        numbers = "rounded" if rounds_in_training(self.precision) else compute_dtype(self.precision).name
+        inputs = self.pairs, self.dev, settings | {"max_pairs": None}, self.seed, numbers
         key = content_key(self.origin.fingerprint, *inputs)
         if hosts.index() > 0:  # hosts may not share a cache, so each keeps a copy
             key += f"-host{hosts.index()}"

@@ -12,7 +12,7 @@ from lfjax.data.splits import load_data
 from lfjax.errors import UserError
 from lfjax.evaluation.table import figure
 from lfjax.generate.candidates import list_requests, most_draws, sources_without_candidates
-from lfjax.generate.pool import open_pool
+from lfjax.generate.pool import Resources, open_pool
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
 from lfjax.llm.protocol import LLM
@@ -39,7 +39,8 @@ def run(study: Study, sizes: Sequence[int], variable: int, draws: int | None) ->
     llm = open_llm(config.llm, config.precision, ledger)
     bought = {name: _buy(sources, budget, llm, exemplars, each) for name, each in configs.items()}
     # Every reranker is chosen and tested on the same lists, of the config's own size.
-    fixed = {split: open_pool(config, exemplars, ledger).fill(data.splits[split]) for split in ("dev", "test")}
+    resources = Resources(exemplars, ledger, study.run_folder("size-variable").finetuned)
+    fixed = {split: open_pool(config, resources).fill(data.splits[split]) for split in ("dev", "test")}
     del llm
     if config.llm.is_api and (failed := [row for rows in fixed.values() for row in rows if not row.candidates]):
         raise UserError(f"{len(failed)} dev and test rows got no list: {failed[0].failure}. {_AGAIN}")

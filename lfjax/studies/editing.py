@@ -12,6 +12,7 @@ from lfjax.errors import UserError
 from lfjax.evaluation.assessment import reported_metrics
 from lfjax.evaluation.comparison import scored_texts
 from lfjax.evaluation.table import figure
+from lfjax.metrics.scores import measure
 from lfjax.refine.drafts import first_drafts
 from lfjax.refine.methods import Refiner
 from lfjax.refine.rounds import Trace
@@ -40,7 +41,8 @@ class Ablation:
     def figures(self, outputs: Mapping[str, Sequence[str]]) -> Figures:
         """The mean of each metric, and the share of rows edited, for the drafts and for each way of editing them."""
         texts = {"initial": [draft.text for draft in self.drafts], **outputs}
-        scores = {metric: found.columns() for metric, found in scored_texts(self._rows, texts, self.metrics).items()}
+        picked = scored_texts(self._rows, texts, lambda lists: measure(lists, self.metrics))
+        scores = {metric: found.columns() for metric, found in picked.items()}
         return {
             name: {metric: float(columns[name].mean()) for metric, columns in scores.items()}
             | {"edited": float(np.mean([text != draft.text for text, draft in zip(own, self.drafts, strict=True)]))}

@@ -33,7 +33,8 @@ class Checkpoints:
         )
         folder.mkdir(parents=True, exist_ok=True)
         handlers = {
-            "arrays": ocp.StandardCheckpointHandler(multiprocessing_options=alone),
+            # Weights hardly compress, and trying takes a tenth of a CPU's training time.
+            "arrays": ocp.PyTreeCheckpointHandler(use_compression=False, multiprocessing_options=alone),
             "progress": ocp.JsonCheckpointHandler(multiprocessing_options=alone),
         }
         self._manager = ocp.CheckpointManager(folder.resolve(), options=options, item_handlers=handlers)
@@ -43,7 +44,7 @@ class Checkpoints:
         if self._manager is None:
             return
         leaves = {str(number): np.asarray(leaf) for number, leaf in enumerate(jax.tree.leaves(arrays))}
-        items = ocp.args.Composite(arrays=ocp.args.StandardSave(leaves), progress=ocp.args.JsonSave(progress))
+        items = ocp.args.Composite(arrays=ocp.args.PyTreeSave(leaves), progress=ocp.args.JsonSave(progress))
         try:
             self._manager.save((self._manager.latest_step() or 0) + 1, args=items, force=True)
         except (ValueError, OSError) as error:  # TensorStore reports a full disk as a ValueError.
@@ -67,7 +68,8 @@ class Checkpoints:
             return None
         leaves, structure = jax.tree.flatten(like)
         target = {str(number): np.empty(leaf.shape, leaf.dtype) for number, leaf in enumerate(leaves)}
-        items = ocp.args.Composite(arrays=ocp.args.StandardRestore(target), progress=ocp.args.JsonRestore())
+        arrays = ocp.args.PyTreeRestore(target, ocp.checkpoint_utils.construct_restore_args(target))
+        items = ocp.args.Composite(arrays=arrays, progress=ocp.args.JsonRestore())
         try:
             restored = self._manager.restore(latest, args=items)
         except Exception as error:  # Orbax reports a damaged file as a bare Exception.

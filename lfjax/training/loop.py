@@ -116,7 +116,8 @@ def fit(
         while not progress.finished(schedule):
             epoch = schedule.epochs[len(progress.history)]
             started, share = time.monotonic(), 1 - progress.step / steps
-            order = examples.arrange(epoch_order(len(examples), schedule.examples_per_step, schedule.seed, epoch))
+            shuffled = epoch_order(len(examples), schedule.examples_per_step, schedule.seed, epoch)
+            order = examples.arrange(shuffled, epoch)
             launches = (
                 launch_arguments(examples, order[n : n + size], schedule.examples_at_once, stop=terminated.is_set())
                 for n in range(progress.step, steps, size)

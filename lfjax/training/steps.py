@@ -26,7 +26,7 @@ class Examples(Protocol):
 
     def __len__(self) -> int: ...
 
-    def arrange(self, order: Int[np.ndarray, "steps batch"]) -> Int[np.ndarray, "steps batch"]:
+    def arrange(self, order: Int[np.ndarray, "steps batch"], epoch: int) -> Int[np.ndarray, "steps batch"]:
         """An epoch's shuffled steps, with any change that suits these examples on every kind of device."""
 
     def gather(self, indices: Int[np.ndarray, "all_devices steps parts batch"]) -> tuple[Any, Any]:

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lfjax.data.public import amr, cfq, geoquery, jobs, kashmiri, webnlg
+from lfjax.data.public import amr, cfq, geoquery, jobs, kashmiri, spider, webnlg
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
 from lfjax.errors import UserError, suggest
@@ -12,11 +12,13 @@ from lfjax.errors import UserError, suggest
 DATASETS: dict[str, Callable[[], dict[str, list[Row]]]] = {
     # Model-written for this package, about invented databases.
     "sample/sql": lambda: {"train": list(read_rows(Path(__file__).with_name("sql_sample.csv")))},
+    "spider/standard": spider.load,
     "geoquery/standard": partial(geoquery.load, "standard"),
     "geoquery/query": partial(geoquery.load, "template_1"),
     "jobs/standard": jobs.load,
     "cfq/mcd1": cfq.load,
     "webnlg/2020": webnlg.load,
+    "webnlg/unseen": webnlg.unseen,
     "amr/little-prince": amr.little_prince,
     "amr/bio": amr.bio,
     "kashmiri/seed": kashmiri.seed,

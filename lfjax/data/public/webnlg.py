@@ -47,3 +47,10 @@ def load() -> dict[str, list[Row]]:
         }
         splits["test" if rated else "train"].append(make_row(fields, f"WebNLG entry {number}"))
     return splits
+
+
+def unseen() -> dict[str, list[Row]]:
+    """Without the training inputs that share a triple with a rated one, so that every rated fact is new."""
+    splits = load()
+    rated = {triple for row in splits["test"] for triple in row.source.split(" ; ")}
+    return splits | {"train": [row for row in splits["train"] if rated.isdisjoint(row.source.split(" ; "))]}

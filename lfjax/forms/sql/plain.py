@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import re
+
 from sqlglot import exp
 
+from lfjax.forms.sql.idioms import flag_of, moment_of
 from lfjax.forms.sql.tree import (
     AGGREGATES,
     conditions_in,
@@ -20,6 +23,8 @@ _OPERATORS = {
     exp.EQ: "is", exp.NEQ: "is not", exp.GT: "more than", exp.GTE: "at least", exp.LT: "less than", exp.LTE: "at most",
     exp.Is: "is", exp.Union: "or else", exp.Intersect: "and also", exp.Except: "except",
 }  # fmt: skip
+_TIME_OPERATORS = {exp.GT: "after", exp.GTE: "on or after", exp.LT: "before", exp.LTE: "on or before"}
+_DATE = re.compile(r"\d{4}-\d\d|\d\d:\d\d")
 
 
 def say(node: exp.Expr, negated: bool = False) -> str:
@@ -29,6 +34,12 @@ def say(node: exp.Expr, negated: bool = False) -> str:
     match node:
         case exp.Select():
             return _select(node)
+        case exp.Is() | exp.EQ() if (state := _state(node, negated=bool(no))) is not None:
+            return state
+        case exp.GT() | exp.GTE() | exp.LT() | exp.LTE() if (period := _period(node)) is not None:
+            return no + period
+        case _ if (moment := moment_of(node)) is not None:
+            return moment
         case exp.SetOperation():
             sides = f"{say(node.this)} {_OPERATORS[type(node)]} {say(node.expression)}"
             return " ".join([*_definitions(node), sides, *_ending(node)])
@@ -74,6 +85,27 @@ def say(node: exp.Expr, negated: bool = False) -> str:
         case exp.AggFunc() if type(node) in AGGREGATES and not node.expressions:
             return f"{AGGREGATES[type(node)]} {'of ' if isinstance(node, exp.Count | exp.Sum) else ''}{say(node.this)}"
     return no + _as_written(node)
+
+
+def _state(condition: exp.Binary, *, negated: bool) -> str | None:
+    """A test for NULL, or of a flag, as people say it: "has no email", "is not active"."""
+    subject, value = condition.left, condition.right
+    if isinstance(value, exp.Null) and isinstance(condition, exp.Is):
+        return f"has {say(subject)}" if negated else f"has no {say(subject)}"
+    if (is_set := flag_of(subject, value)) is None:
+        return None
+    return say(subject) if is_set != negated else f"not {say(subject)}"
+
+
+def _period(condition: exp.Binary) -> str | None:
+    """A comparison with a date or a time."""
+    subject, value = condition.left, condition.right
+    moment = moment_of(value)
+    if moment and moment.endswith(" ago") and isinstance(condition, exp.GT | exp.GTE):
+        return f"{say(subject)} in the last {moment.removesuffix(' ago')}"
+    if moment or (value.is_string and _DATE.match(value.name)):
+        return f"{say(subject)} {_TIME_OPERATORS[type(condition)]} {say(value)}"
+    return None
 
 
 def _list(nodes: list[exp.Expr]) -> str:

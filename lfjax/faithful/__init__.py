@@ -1,0 +1,1 @@
+"""The reranker that learns faithfulness: its lists, its training, and its verdicts."""

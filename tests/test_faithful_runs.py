@@ -1,0 +1,162 @@
+"""Runs that learn faithfulness, on a tiny encoder."""
+
+import csv
+import html
+import json
+import shutil
+
+import pytest
+
+import lfjax
+import tiny
+from lfjax.cli import main
+from lfjax.data.splits import load_data
+from lfjax.run.defaults import with_auto_resolved
+from lfjax.run.folder import RunFolder
+
+RIGHT, WRONG, SOURCE = "the lake 7", "the lake 9", "lake(7)"
+
+
+def test_check_predict_and_rank_agree_and_a_text_s_verdict_is_its_own(given_run):
+    run = lfjax.load(given_run)
+    (listed,) = run.check({"source": SOURCE, "candidates": [WRONG, "ZZZZ lake ZZ", RIGHT]})
+    wrong, noise, right = listed.candidates
+    assert right.faithful > 0.5 > max(wrong.faithful, noise.faithful)
+    assert (right.problems, wrong.problems[0]["text"]) == ([], "9")
+    (alone,) = run.check({"source": SOURCE, "output": RIGHT, "confidence": "mine"})
+    assert (alone.confidence, alone.problems) == (pytest.approx(right.faithful, abs=1e-5), [])
+    assert alone.original_confidence == "mine"
+    # Three that agree on a wrong text do not outvote the check.
+    (row,) = run.predict({"source": SOURCE, "candidates": [WRONG, f"{WRONG}.", f"{WRONG}!", RIGHT]})
+    assert (row.output, row.confidence, row.problems) == (RIGHT, pytest.approx(right.faithful, abs=1e-5), [])
+    assert run.rank(SOURCE, ["ZZZZ lake ZZ", RIGHT])[0].text == RIGHT
+
+
+def test_a_wrong_output_goes_out_marked_in_every_format(given_run, tmp_path):
+    rows = tiny.write_jsonl(tmp_path / "in.jsonl", [{"source": SOURCE, "candidates": [{"text": WRONG, "faithful": 1}]}])
+    for name in "out.jsonl", "out.csv":
+        assert main(["predict", str(given_run), str(rows), "--output", str(tmp_path / name)]) == 0
+    (row,), (cells,) = tiny.read_jsonl(tmp_path / "out.jsonl"), csv.DictReader((tmp_path / "out.csv").open())
+    assert row["problems"] == json.loads(cells["problems"]) == row["candidates"][0]["problems"] != []
+    assert row["confidence"] == float(cells["confidence"]) < 0.5
+    assert row["candidates"][0]["original_faithful"] == 1
+
+
+def test_the_results_and_the_report_lead_with_the_run_s_own_judgment(given_run, tmp_path, capfd):
+    shutil.copytree(given_run, run := tmp_path / "run")
+    lists = tiny.read_jsonl(run / "candidates/test.jsonl")
+    lists[0] |= {"source": SOURCE, "candidates": [{"text": f"{WRONG} <b>", "quality": 0}]}
+    tiny.write_jsonl(run / "candidates/test.jsonl", lists)
+    assert main(["evaluate", "--workdir", str(run)]) == 0
+    final = json.loads((run / "results.json").read_text())["methods"]["final"]
+    assert next(iter(final.items())) == ("faithful", pytest.approx(1 - 1 / len(lists)))
+    assert "this run's own check" in capfd.readouterr().out
+    page = (run / "report.html").read_text()
+    assert "<mark>9</mark>" in page
+    assert html.escape("<b>") in page[page.index("Outputs with problems") :]
+
+
+def test_a_run_without_evidence_gives_problems_and_no_confidence(quality_run, capfd):
+    run = lfjax.load(quality_run)
+    (row,) = run.predict({"source": SOURCE, "candidates": [WRONG]})
+    assert row.problems
+    assert "confidence" not in row.to_json()
+    assert "faithful" not in run.check({"source": SOURCE, "output": WRONG})[0].to_json()
+    with pytest.raises(lfjax.UserError, match="no evidence"):
+        run.predict([], min_confidence=0.5)
+
+
+@pytest.mark.parametrize(
+    ("qualities", "changes", "learns"),
+    [
+        (None, {}, "faithfulness"),
+        ((0, 1), {}, "faithfulness"),
+        ((2, 5), {}, "quality"),
+        (None, {"reranker.layout": "joint"}, "quality"),
+        (None, {"quality.metrics": ["mine.py:good"]}, "quality"),
+        ((2, 5), {"reranker.learns": "faithfulness"}, "faithfulness"),
+    ],
+)
+def test_what_a_run_learns_by_default(qualities, changes, learns, tmp_path):
+    rows = tiny.rated_rows(20)
+    for row in rows if qualities else ():
+        row["candidates"] = [
+            {"text": text, "quality": qualities[text == row["reference"]]} for text in row["candidates"]
+        ]
+    config = lfjax.Config().override({"data.train": tiny.write_jsonl(tmp_path / "rows.jsonl", rows)} | changes)
+    assert with_auto_resolved(config, load_data(config.data), RunFolder(tmp_path)).reranker.learns == learns
+
+
+@pytest.mark.parametrize("name", ["cfq", "geoquery", "geoquery_standard", "jobs", "amr", "amr:small", "kashmiri"])
+def test_the_paper_configs_keep_the_paper_s_recipe(name):
+    assert lfjax.load_config(name).reranker.layout != "auto"
+
+
+def test_marks_in_a_table_become_qualities_and_an_unclear_one_is_refused(tmp_path):
+    lines = [f"q{n},text {n},{mark}" for n, mark in enumerate(["Yes", " no", "TRUE", "0", "1.0", "wrong"] * 2)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(["source,Output,OK", *lines]))
+    data = lfjax.Config().override({"data.train": path, "data.label_column": "ok"}).data
+    found = {row.texts[0]: row.candidates[0].quality for row in load_data(data).rows}
+    assert found == {f"text {n}": 1 - n % 2 for n in range(12)}
+    path.write_text(path.read_text() + "\nq,text,perhaps")
+    with pytest.raises(lfjax.UserError, match=r"14.*perhaps"):
+        load_data(data)
+
+
+@pytest.mark.slow
+def test_people_s_labels_alone_train_a_run_and_set_its_odds(encoder_folder, tmp_path):
+    """A third of the plain texts are called wrong for no reason that a model could see."""
+    rows = [
+        {
+            "source": row["source"],
+            "candidates": [{"text": t, "quality": int("Z" not in t and n % 3 > 0)} for t in row["candidates"]],
+        }
+        for n, row in enumerate(tiny.rated_rows(300))
+    ]
+    config = tiny.config(encoder_folder, {"data.train": tiny.write_jsonl(tmp_path / "rows.jsonl", rows)})
+    lfjax.train(config.override({"reranker.epochs": 3}), tmp_path / "run")
+    plain, noise = (
+        lfjax.load(tmp_path / "run").check({"source": SOURCE, "candidates": [RIGHT, "ZZZZ lake ZZ"]})[0].candidates
+    )
+    assert plain.faithful == pytest.approx(2 / 3, abs=0.17)
+    assert noise.faithful < 0.1
+
+
+@pytest.mark.slow
+def test_a_run_starts_from_its_base_keeps_its_tests_apart_and_outlives_it(given_run, encoder_folder, tmp_path):
+    base = shutil.copytree(given_run, tmp_path / "base")
+    rows = tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.rated_rows(12))
+    changes = {"base": base, "data.train": rows, "reranker.model": "auto", "reranker.epochs": 1}
+    config = tiny.config(encoder_folder, changes | {"reranker.learning_rate": 1e-9})
+    results = lfjax.train(config, run := tmp_path / "run")
+    scores = [[c.score for c in lfjax.load(path).rank(SOURCE, [RIGHT, WRONG])] for path in (base, run)]
+    assert scores[1] == pytest.approx(scores[0], abs=1e-3)
+
+    def sources(path):
+        return {row["source"] for row in tiny.read_jsonl(path)}
+
+    held_out = sources(run / "candidates/dev.jsonl") | sources(run / "candidates/test.jsonl")
+    assert held_out & sources(base / "exemplars.jsonl")
+    assert sources(run / "exemplars.jsonl") >= sources(base / "exemplars.jsonl") - held_out
+    assert not held_out & sources(run / "exemplars.jsonl")
+    shutil.rmtree(base)
+    assert lfjax.train(config, run) == results
+    assert lfjax.load(run).judges
+    with pytest.raises(lfjax.UserError, match="not a run"):
+        lfjax.train(config, tmp_path / "another")
+
+
+@pytest.mark.slow
+def test_a_fine_tuned_t5_fills_lists_without_an_llm(encoder_folder, t5_folder, tmp_path):
+    rows = [{"source": f"f({n})", "reference": f"lake {n % 2}"} for n in range(2, 42)]
+    changes = {"generate.generators": ["finetuned"], "finetuned.model": t5_folder, "finetuned.learning_rate": 1e-2}
+    changes |= {"finetuned.epochs": 30, "finetuned.dropout": 0.0, "finetuned.beams": 2, "llm.model": "/no/such/llm"}
+    config = tiny.config(encoder_folder, changes | {"data.train": tiny.write_jsonl(tmp_path / "rows.jsonl", rows)})
+    lfjax.train(config, tmp_path / "run")
+    (row,) = lfjax.load(tmp_path / "run").predict("f(99)")
+    assert {(c.text, c.origin) for c in row.candidates} == {("lake 0", "finetuned"), ("lake 1", "finetuned")}
+
+
+def test_a_run_without_a_fine_tuned_t5_says_so(given_run):
+    with pytest.raises(lfjax.UserError, match="no fine-tuned T5"):
+        lfjax.load(given_run, {"generate.generators": ["finetuned"]}).predict(SOURCE)
