@@ -29,5 +29,6 @@ def get_config() -> Config:
             "finetuned.epochs": 2,
             "finetuned.pairs_per_step": 16,
             "quality.metrics": ("chrf",),
+            "reranker.lists_per_step": 4,
         }
     )

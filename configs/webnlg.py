@@ -14,6 +14,6 @@ def get_config(form: str = "") -> Config:
         raise UserError(f"This config has no form {form!r}. Its only other form is 'unseen'.")
     data = {"data.dataset": "webnlg/2020", "data.max_train": 400, "data.max_dev": 160}
     if form:
-        data |= {"data.dataset": "webnlg/unseen", "reranker.max_lists": 4000}
+        data |= {"data.dataset": "webnlg/unseen", "faithfulness.max_lists": 4000}
     # Not the default labels: those were chosen by the ratings of this set's test rows.
     return Config().override(data | {"quality.metrics": ("chrf",), "reranker.neighbour_lists": 0})

@@ -233,8 +233,6 @@ class RerankerConfig:
     """The most tokens in a source and a candidate together. The source is cut first."""
     epochs: int = _bounded(20, 1)
     """The most epochs, counting both phases."""
-    max_lists: int = _bounded(12_000, 1)
-    """For faithfulness: lower the epochs, and then the pairs, to about this many lists in all."""
     head_epochs: int = _bounded(2, 0)
     """For quality: the first epochs train the head alone."""
     patience: int = _bounded(6, 1)
@@ -258,13 +256,15 @@ class RerankerConfig:
 
 
 @dataclass(frozen=True)
-class ConfidenceConfig:
-    """A correction of the odds that dev's minimal pairs give, where you know how people judge such texts."""
+class FaithfulnessConfig:
+    """For a reranker that learns faithfulness."""
 
+    max_lists: int = _bounded(12_000, 1)
+    """Lower the epochs, and then the pairs, to about this many training lists in all."""
     scale: float | None = _bounded(None, 0.01)
-    """The log-odds are multiplied by this (default: the base run's, or 1)."""
+    """Multiply the calibrated log-odds by this, to match how people judge (default: the base run's, or 1)."""
     shift: float | None = None
-    """And then this is added to them (default: the base run's, or 0)."""
+    """And then add this to them (default: the base run's, or 0)."""
 
 
 @dataclass(frozen=True)
@@ -377,7 +377,7 @@ class Config:
     metrics: MetricsConfig = MetricsConfig()
     quality: QualityConfig = QualityConfig()
     reranker: RerankerConfig = RerankerConfig()
-    confidence: ConfidenceConfig = ConfidenceConfig()
+    faithfulness: FaithfulnessConfig = FaithfulnessConfig()
     parser: ParserConfig = ParserConfig()
     finetuned: FinetunedConfig = FinetunedConfig()
     programmer: ProgrammerConfig = ProgrammerConfig()

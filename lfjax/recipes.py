@@ -33,6 +33,7 @@ _SMALL = {
     "generate.source_label": "Query",
     "generate.text_label": "Question",
     "quality.metrics": ("chrf", "parser"),
+    "faithfulness.max_lists": 3000,
     "evaluate.metrics": ("chrf", "bleu", "parser", "bartscore"),
 }
 _EDITING_PAPER = {

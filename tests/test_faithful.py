@@ -148,7 +148,7 @@ def test_references_that_the_exact_check_flags_are_left_out_unless_most_are():
     st.integers(1, 10**6), st.integers(0, 10**4), st.integers(0, 10**5), st.integers(0, 10**4), st.integers(50, 10**5)
 )
 def test_training_stays_near_its_budget_and_draws_no_more_than_there_is(pairs, base, sampled, labelled, most):
-    epochs, counts = sizes(pairs, base, sampled, labelled, Config().override({"reranker.max_lists": most}))
+    epochs, counts = sizes(pairs, base, sampled, labelled, Config().override({"faithfulness.max_lists": most}))
     assert 0 < epochs * sum(counts) <= 1.5 * most
     assert all(count <= have for count, have in zip(counts, (pairs, base, sampled, labelled), strict=True))
 

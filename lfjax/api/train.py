@@ -56,7 +56,7 @@ def left_to_do(config: Config, folder: RunFolder, data: Data) -> tuple[Workspace
     config = with_auto_resolved(config, data, folder)
     resume.require_same_settings(STAGES, folder, config)
     work = Workspace(config, data, folder)
-    return work, [stage for stage in STAGES if stage.pending(work)]
+    return work, [stage for stage in STAGES if stage.applies(config) and stage.pending(work)]
 
 
 def as_users_own(config: Config) -> Config:

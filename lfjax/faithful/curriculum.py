@@ -32,7 +32,7 @@ def sizes(pairs: int, base_pairs: int, sampled: int, labelled: int, config: Conf
     """The epochs, and how many lists of each of the four kinds are in one."""
     # As many of the base run's pairs as of the user's keep the model from forgetting.
     counts = [pairs, min(base_pairs, pairs), min(sampled, 1 + pairs // 2), labelled]
-    most = config.reranker.max_lists
+    most = config.faithfulness.max_lists
     if sum(counts) > most:
         return 1, [-(-count * most // sum(counts)) for count in counts]
     return min(config.reranker.epochs, round(most / sum(counts))), counts
@@ -55,7 +55,7 @@ class Curriculum:
 
     def epochs(self, sampled: Sequence[Row], labelled: Sequence[Row]) -> list[list[list[Case]]]:
         """Each epoch has mutations of its own."""
-        rng, most = random.Random(self._config.seed), self._config.reranker.max_lists
+        rng, most = random.Random(self._config.seed), self._config.faithfulness.max_lists
         own, base = (list(itertools.islice(self._sound(pairs), most)) for pairs in (self._pairs, self._base_pairs))
         count, shares = sizes(len(own), len(base), len(sampled), len(labelled), self._config)
         real = self.sampled_lists(rng.sample(sampled, min(len(sampled), count * shares[2])))

@@ -24,7 +24,7 @@ def problems(source: str, text: str, context: str | None = None, language: str |
     Words and numbers in `context` are not inventions, and a value may be said as the context explains it.
     """
     form = read(source, language)
-    if not text.strip():
+    if not text.strip() or _is_copy(text, source, form):
         return [Problem("missing", form.plain, "")]
     reading, notes = Reading(text), str(context or "")
     missing = list(_missing_values(form, reading, notes))
@@ -40,6 +40,13 @@ def problems(source: str, text: str, context: str | None = None, language: str |
     if reading.english:
         found += operator_problems(form, reading, notes)
     return list(dict.fromkeys(found))
+
+
+def _is_copy(text: str, source: str, form: Form) -> bool:
+    """A logical form's own notation has all of its values, and says none of them in words."""
+    spelt = text.casefold().split()
+    copied = spelt == source.casefold().split() or (len(spelt) > 3 and spelt == form.plain.casefold().split())
+    return copied and form.genre != "sentence"
 
 
 def _take_rival(value: Value, rivals: list[Span], reading: Reading, known: Reading) -> Span | None:

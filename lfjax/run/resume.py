@@ -36,8 +36,9 @@ def require_same_settings(stages: Sequence[Stage], folder: RunFolder, config: Co
         if found := next((path for pattern in patterns for path in folder.path.glob(pattern)), None):
             raise UserError(f"{folder.path} is not a run, yet has {found}. Give another --workdir.")
         return
-    before = folder.read_config().flat()
-    fixed = tuple(prefix for stage in _begun(stages, folder) for prefix in stage.reads)
+    stored = folder.read_config()
+    before = stored.flat()
+    fixed = tuple(prefix for stage in _begun(stages, folder) if stage.applies(stored) for prefix in stage.reads)
     differences = [
         f"{name} is {before[name]!r} there and {value!r} here"
         for name, value in config.flat().items()

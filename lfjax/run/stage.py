@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from lfjax.config import Config
 from lfjax.run.workspace import Workspace
 
 
@@ -22,6 +23,8 @@ class Stage:
     """Its files, as patterns in the run's folder."""
     pending: Callable[[Workspace], bool]
     build: Callable[[Workspace], object]
+    applies: Callable[[Config], bool] = lambda config: True
+    """Of two stages that write the same files, which one a run has."""
     plan: Callable[[Workspace], Plan] = lambda work: Plan()
     """Says what it will do, and refuses rows or models that cannot serve. It fetches no weights and sends no text."""
     check: Callable[[Workspace], None] = lambda work: None

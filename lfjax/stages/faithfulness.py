@@ -81,7 +81,7 @@ def calibrate(work: Workspace) -> None:
             "More pairs may help, or a run to start from with --config.base."
         )
         return
-    asked = config.confidence
+    asked = config.faithfulness
     adjustment = asked.scale or scale, shift if asked.shift is None else asked.shift
     languages = tuple(sorted({*curriculum.languages, *(base.languages if base else ())}))
     calibration = Calibration(*line, languages, curriculum.trusts_exact, adjustment)
