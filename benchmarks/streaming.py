@@ -18,7 +18,9 @@ def measure(count: int, scratch: Path) -> None:
     lists, encoder = many_cfq_lists(1000), write_encoder("FacebookAI/roberta-base", scratch / "encoder", "tiny")
     write_rows(scratch / "train.jsonl", lists[:200])
     settings = {"data.train": scratch / "train.jsonl", "reranker.model": encoder.name, "reranker.neighbour_lists": 0}
-    lfjax.train(lfjax.Config().override(settings | {"reranker.epochs": 1}), scratch / "run")
+    lfjax.train(
+        lfjax.Config().override(settings | {"reranker.epochs": 1, "reranker.layout": "shared"}), scratch / "run"
+    )
     short = [row.with_candidates(row.candidates[:2]) for row in lists]
     rows = (short[n % 1000].model_copy(update={"source": f"{short[n % 1000].source} LIMIT {n}"}) for n in range(count))
     write_rows(scratch / "many.jsonl", rows)

@@ -80,6 +80,8 @@ def desk(tmp_path, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, "utf-8")
     shutil.copy(ROOT / "lfjax/data/public/sql_sample.csv", "pairs.csv")
+    marked = "".join(f'"{row.source}","{row.references[0]}",yes\n"{row.source}",No idea.,no\n' for row in rows)
+    Path("reviewed.csv").write_text(f"source,output,correct\n{marked}", "utf-8")
     tiny.write_jsonl(Path("rows.jsonl"), tiny.rated_rows(3))
 
 
@@ -94,6 +96,8 @@ def test_the_commands_and_snippets_run(page, serve, encoder_folder, t5_folder):
     small |= {"data.max_train": 12, "data.max_dev": 6, "data.max_test": 6, "quality.metrics": "chrf"}
     small |= {"reranker.model": encoder_folder, "reranker.epochs": 1, "evaluate.metrics": "chrf"}
     small |= {"parser.model": t5_folder, "parser.epochs": 1, "parser.max_pairs": 8, "refine.rounds": 1}
+    small |= {"finetuned.model": t5_folder, "finetuned.epochs": 1, "finetuned.max_pairs": 8}
+    small |= {"finetuned.max_output_tokens": 8, "faithfulness.max_lists": 40}
     small |= {"programmer.epochs": 1, "programmer.max_pairs": 8, "programmer.max_output_tokens": 8}
     for kind, block in blocks(page):
         if kind == "python":

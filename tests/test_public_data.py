@@ -101,6 +101,8 @@ def test_a_download_that_keeps_breaking_is_one_message_and_leaves_no_file(answer
         ("jobs/standard", {"train": 500, "test": 140}),
         ("cfq/mcd1", {"train": 95_743, "dev": 11_968, "test": 11_968}),
         ("webnlg/2020", {"train": 1601, "test": 178}),
+        ("webnlg/unseen", {"train": 315, "test": 178}),
+        ("spider/standard", {"train": 7000, "test": 1034}),
         ("amr/little-prince", {"train": 1274, "dev": 145, "test": 143}),
         ("amr/bio", {"dev": 500, "test": 500}),
         ("kashmiri/seed", {"train": 6193}),

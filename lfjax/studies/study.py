@@ -35,8 +35,9 @@ class Report(NamedTuple):
 
 class Study:
     def __init__(self, folder: Path, configs: dict[str, Config]) -> None:
-        self._folder, self.configs = folder.expanduser(), configs
-        self.config = next(iter(configs.values()))
+        self._folder = folder.expanduser()
+        self.configs = {name: _with_the_paper_s_reranker(config) for name, config in configs.items()}
+        self.config = next(iter(self.configs.values()))
         self.failed = 0
         """Rows for which a call failed, over all its runs."""
         self.usage = self._folder / "usage.jsonl"
@@ -103,3 +104,9 @@ def require_generation(data: Data, sizes: Sequence[int] = (2,)) -> None:
         raise UserError("This study generates its own lists, and these rows already have candidates. Remove them.")
     if min(sizes) < 2:
         raise UserError("A list needs at least 2 candidates.")
+
+
+def _with_the_paper_s_reranker(config: Config) -> Config:
+    """The studies are of a reranker that learns quality, unless the user asks for the other."""
+    left_open = config.reranker.learns == config.reranker.layout == "auto"
+    return config.override({"reranker.layout": "shared"}) if left_open else config
