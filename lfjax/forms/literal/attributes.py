@@ -37,4 +37,5 @@ def _clause(subject: str, slot: str, value: str) -> str:
     if truth is None and (verb := verb_of(slot)):
         return f"{subject} {verb} {value}"
     owner = "its" if subject == "it" else f"{subject}'s"
-    return f"{owner} {noun_of(slot)} is {value}"
+    noun = noun_of(slot) if truth is None else f'"{slot}" value'
+    return f"{owner} {noun} is {value}"

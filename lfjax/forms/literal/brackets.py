@@ -1,4 +1,4 @@
-"""GeoQuery's FunQL and the Prolog goals of Jobs, as questions. A name outside their vocabularies has no sure meaning."""
+"""GeoQuery's FunQL and the Prolog goals of Jobs, as questions. Other names have no sure meaning."""
 
 from typing import NamedTuple
 

@@ -17,8 +17,10 @@ UNCOUNTABLE = word_set("""
     data info information weather staff faculty equipment history inventory music furniture software news feedback
     research attendance money stock
 """)
+# Such as "amount settled" or "year opened".
+MEASURE_DONE = re.compile(r"\b(?:amount|year|date|time|hour|day|number|point|unit)s? \w+ed$")
 _QUOTED = re.compile(r'"[^"]*"')
-_INNER_CLAUSE = re.compile(r" (?:whose|that|with|where|among|(?:and|or) the)\b")
+_INNER_CLAUSE = re.compile(r' (?:whose|that|with(?! ")|where|among|(?:and|or) the)\b')
 
 
 class Unsayable(Exception):
@@ -29,7 +31,7 @@ def _around_head(noun: str) -> tuple[str, str, str]:
     """A noun phrase cut round the word that takes the plural: "date" in "date of birth"."""
     words = noun.split(" ")
     ends = [place for place, word in enumerate(words) if place and word in PREPOSITIONS and '"' not in noun]
-    head = min(ends, default=len(words)) - 1
+    head = min(ends, default=len(words) - 1 if MEASURE_DONE.search(noun) else len(words)) - 1
     return " ".join([*words[:head], ""]), words[head], " ".join(["", *words[head + 1 :]])
 
 
@@ -77,7 +79,7 @@ def joined(clauses: list[str], word: str = "and") -> str:
     """Clauses that hold clauses go last, and commas then mark the wider scope. A third level has no mark left."""
     if len(clauses) > 1 and any(map(has_wide_comma, clauses)):
         raise Unsayable("clauses nested three deep")
-    nested = [clause for clause in clauses if _INNER_CLAUSE.search(_QUOTED.sub("", clause))]
+    nested = [clause for clause in clauses if _INNER_CLAUSE.search(_QUOTED.sub('""', clause))]
     simple = [clause for clause in clauses if clause not in nested]
     return (f", {word} " if nested else f" {word} ").join(simple + nested)
 

@@ -14,10 +14,12 @@ def render(source: str) -> str:
     objects: dict[tuple[str, str], list[str]] = {}
     for match in _parse(source):
         thing = re.sub(
-            r"^([-+\d.,eE]+) ?\((\w+)\)$", lambda unit: f"{unit[1]} {split_name(unit[2])}", _name(match["o"])
+            r"^([-+\d.,eE]+) *\(([\w ]+)\)$", lambda unit: f"{unit[1]} {split_name(unit[2])}", _name(match["o"])
         )
         objects.setdefault((_name(match["s"]), split_name(match["p"]).replace("/", " or ")), []).append(thing)
     sentences = [statement(subject, relation, things) for (subject, relation), things in objects.items()]
+    # A number that opens a sentence would run into one that ends the sentence before.
+    sentences[1:] = [f"Also, {sentence}" if sentence[0].isdecimal() else sentence for sentence in sentences[1:]]
     return " ".join(sentence.removesuffix(".") + "." for sentence in sentences)
 
 
@@ -55,6 +57,6 @@ def statement(subject: str, relation: str, things: list[str]) -> str:
     ):
         return f"{subject} was {relation} {'on' if date[1] else 'in'} {listed(things)}"
     noun, verb = (plural(noun_of(relation)), "are") if len(things) > 1 else (noun_of(relation), "is")
-    if " of " not in noun and not re.search(r"[,(]|\bof\b|s$", subject):
+    if " of " not in noun and not re.search(r"[,(]|\bof\b|[s\W]$", subject):
         return f"{subject}'s {noun} {verb} {listed(things)}"
     return f"The {noun} {'for' if ' of ' in noun else 'of'} {subject} {verb} {listed(things)}"

@@ -1,6 +1,7 @@
 """SPARQL whose triples form a tree round one variable, as a question."""
 
 import re
+from typing import NamedTuple
 
 from lfjax.forms.literal.english import Unsayable, capitalised, indefinite, joined, listed, phrase
 from lfjax.forms.literal.facts import noun_of, verb_of
@@ -19,6 +20,23 @@ _VERBS = {
 }  # fmt: skip
 
 
+class Description(NamedTuple):
+    """What the triples say of a variable."""
+
+    noun: str
+    predicates: list[str]
+    """Those that have it as their subject: "edited M0"."""
+    clauses: list[str]
+    """The others: "that M1 edited", or "whose director is M2"."""
+
+    def relative(self) -> str:
+        return joined([f"that {listed(self.predicates)}", *self.clauses] if self.predicates else self.clauses)
+
+    def some(self, bracketed: bool = False) -> str:
+        noun, relative = "someone or something" if self.noun == "thing" else indefinite(self.noun), self.relative()
+        return phrase(noun, f"({relative})" if bracketed and relative else relative)
+
+
 def render(source: str) -> str:
     tokens, form = _tokens(source), read(source)
     triples = _triples(tokens)
@@ -30,33 +48,34 @@ def render(source: str) -> str:
         raise Unsayable("more than triples with plain names")
     variables = [term for fact in facts for term in fact if _is_variable(term)]
     asked = shape["answer"] or shape["counted"]
-    questions = []
     if asked:
-        root = next((variable for variable in variables if variable.lower() == asked), asked)
-        noun, clauses = _describe(root, facts, set())
-        if not clauses and noun == "thing":
+        root = next((variable for variable in variables if variable.lower() == asked), None)
+        if root is None:
             raise Unsayable("an answer that no triple has")
-        if shape["counted"]:
-            questions.append(phrase("how many different things are", indefinite(noun), clauses))
-        elif clauses.startswith("that ") and " that " not in clauses and not re.match(r"that [A-Z]", clauses):
-            questions.append(f"{'what' if noun == 'thing' else f'which {noun}'} {clauses.removeprefix('that ')}")
-        else:
-            questions.append(phrase("who is" if noun == "person" else "what is", indefinite(noun), clauses))
-    elif not form.plain.startswith("whether"):
-        raise Unsayable("a count of all matches")
+        text = _request(_describe(root, facts, set()), counts=bool(shape["counted"]))
+    elif form.plain.startswith("whether"):
+        questions = [f"is it true that {statements}"] if (statements := _statements(facts)) else []
+        questions += [f"is there {_describe(variable, facts, set()).some()}" for variable in variables[:1]]
+        text = capitalised(", and ".join(questions)) + "?"
     else:
-        if statements := _statements(facts):
-            questions.append(f"is it true that {statements}")
-        if variables:
-            noun, clauses = _describe(variables[0], facts, set())
-            questions.append(phrase("is there", _some(noun), clauses))
+        raise Unsayable("a count of all matches")
     if facts:
         raise Unsayable("triples that are not tied to the answer")
-    return capitalised(", and ".join(questions)) + "?"
+    return text
 
 
-def _some(noun: str) -> str:
-    return "someone or something" if noun == "thing" else indefinite(noun)
+def _request(answer: Description, counts: bool) -> str:
+    if counts or answer.clauses or not answer.predicates:
+        return (
+            phrase(
+                "Count" if counts else "Name",
+                "everything" if answer.noun == "thing" else f"every {answer.noun}",
+                answer.relative(),
+            )
+            + "."
+        )
+    subject = {"thing": "What", "person": "Who"}.get(answer.noun, f"Which {answer.noun}")
+    return f"{subject} {listed(answer.predicates)}?"
 
 
 def _verb(relation: str) -> str | None:
@@ -69,11 +88,15 @@ def _verb(relation: str) -> str | None:
 
 def _predicate(relations: list[str], thing: str) -> str:
     """What relations say of their subject: "wrote and directed M1"."""
+    if len(relations) > 1 and any(relation in _TYPE or _word(relation) in _ADJECTIVES for relation in relations):
+        raise Unsayable("a kind that is also a thing")
     if relations[0] in _TYPE:
         return f"is {indefinite(split_name(thing))}"
     if _word(relations[0]) in _ADJECTIVES:
         return f"is {thing}"
     verbs = [_verb(relation) or f"has the {noun_of(split_name(_word(relation)))}" for relation in relations]
+    if all(re.fullmatch("was .* by", verb) for verb in verbs):
+        return phrase("was", listed(verb.removeprefix("was ").removesuffix(" by") for verb in verbs), "by", thing)
     return phrase(listed(verbs), thing)
 
 
@@ -89,8 +112,8 @@ def _statements(facts: list[Fact]) -> str:
     )
 
 
-def _describe(variable: str, facts: list[Fact], seen: set[str]) -> tuple[str, str]:
-    """Takes a variable's facts out of the list, and gives its noun and its clauses."""
+def _describe(variable: str, facts: list[Fact], seen: set[str]) -> Description:
+    """Takes a variable's facts out of the list, and says them."""
     if variable in seen:
         raise Unsayable("a cycle")
     seen.add(variable)
@@ -107,21 +130,23 @@ def _describe(variable: str, facts: list[Fact], seen: set[str]) -> tuple[str, st
             is_subject = subject == variable
             neighbours.setdefault((thing if is_subject else subject, is_subject), []).append(relation)
 
-    clauses = []
+    # Neighbours with the same relations share their words: "edited M0 and M1".
+    objects: dict[tuple[str, ...], list[str]] = {}
+    predicates, clauses = [], []
     for (other, is_subject), relations in neighbours.items():
         name = _word(other)
         if _is_variable(other):
-            noun, inner = _describe(other, facts, seen)
             # Brackets keep the neighbour's clauses from running into this variable's.
-            name = phrase(_some(noun), f"({inner})" if inner and (len(neighbours) > 1 or not is_subject) else inner)
-        if any(map(_verb, relations)) and not all(map(_verb, relations)):
-            raise Unsayable("a verb and a noun between the same things")
+            name = _describe(other, facts, seen).some(bracketed=len(neighbours) > 1 or not is_subject)
         nouns = listed(noun_of(split_name(_word(relation))) for relation in relations)
-        if _verb(relations[0]):
-            clauses.append(
-                f"that {_predicate(relations, name)}" if is_subject else f"that {name} {_predicate(relations, '')}"
-            )
+        if not any(map(_verb, relations)) and is_subject:
+            clauses.append(f"whose {nouns} is {name}")
+        elif is_subject:
+            objects.setdefault(tuple(relations), []).append(name)
+        elif any(map(_verb, relations)):
+            clauses.append(f"that {name} {_predicate(relations, '')}")
         else:
-            clauses.append(f"whose {nouns} is {name}" if is_subject else f"that is the {nouns} of {name}")
-    kinds = [kind for kind in kinds if kind != "person"] or kinds
-    return phrase(listed(adjectives or [""]), listed(kinds or ["person" if adjectives else "thing"])), joined(clauses)
+            predicates.append(f"is the {nouns} of {name}")
+    predicates += [_predicate(list(relations), listed(names)) for relations, names in objects.items()]
+    kinds = [kind for kind in kinds if kind != "person"] or kinds or ["person" if adjectives else "thing"]
+    return Description(phrase(listed(adjectives or [""]), listed(kinds)), predicates, clauses)

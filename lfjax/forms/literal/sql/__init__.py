@@ -1,1 +1,1 @@
-"""SQL queries as questions. A query holds terms and conditions, which hold queries, so these modules call each other."""
+"""SQL queries as questions. Terms and conditions hold queries in turn, so these modules call each other."""

@@ -10,9 +10,9 @@ from lfjax.forms.literal.english import Unsayable, indefinite, joined, listed, p
 from lfjax.forms.literal.sql import questions, terms
 from lfjax.forms.literal.sql.names import is_key_name, is_own_key, key_stem, names_table
 from lfjax.forms.literal.sql.scope import Link, Scope, Table, only, scope_of
-from lfjax.forms.sql.tree import conditions_in, source_of
+from lfjax.forms.sql.tree import conditions_in, limit_of, source_of
 
-_COMPARISONS = {
+_COMPARISONS: dict[type, str] = {
     exp.EQ: "",
     exp.NEQ: "not",
     exp.GT: "more than",
@@ -46,11 +46,11 @@ def _clauses(scope: Scope, table: Table, parent: Table | None, shown: set[Table 
 def _join(link: Link, scope: Scope, shown: set[Table | None], many: bool) -> str:
     other, is_same_name = link.other, link.column.name.lower() == link.other_column.name.lower()
     inner = _clauses(scope, other, link.table, shown, many=False)
-    noun = other.noun_in_role if link.role else other.noun
+    noun = link.noun
     some = phrase(f"no {noun}" if other.absent else indefinite(noun), inner)
     is_by_key = link.refers or link.back.refers or (is_same_name and is_key_name(link.column.name))
     if is_by_key and not link.back.role:
-        is_implied = (other in shown or other.optional) and not (inner or other.absent)
+        is_implied = (other in shown or other.optional) and noun == other.noun_in_role and not (inner or other.absent)
         verbs = ("matches", "match") if other.query or link.table.query else ("has", "have")
         return "" if is_implied else f"that {verbs[many]} {some}"
     if other.optional and not other.absent:
@@ -109,7 +109,8 @@ def _simple(node: exp.Expr, negated: bool, scope: Scope, lead: str, many: bool) 
             counted = singular(counted) if node.expression.name == "1" else counted
             return f"with {_COMPARISONS[type(node)] or 'exactly'} {node.expression.sql()} {counted}"
     if lead == "whose" and isinstance(node, exp.EQ) and not negated and _is_correlation(node, scope):
-        return f"with the same {terms.term(min(node.left, node.right, key=scope.is_outer), scope)}"
+        own = next(column for column in scope.columns(node) if not scope.is_outer(column))
+        return f"with the same {terms.term(own, scope)}"
     subject, predicate = _test(node, negated, scope)
     return f"{lead} {subject} {predicate}"
 
@@ -156,7 +157,9 @@ def _test(node: exp.Expr, negated: bool, scope: Scope) -> tuple[str, str]:
             values = listed((terms.value(one, scope) for one in node.expressions), "or")
             return subject, f"{be} {values}"
         case exp.In() if node.args.get("query"):
-            return subject, f"{be} among {questions.subquery(node.args['query'], single=False)}"
+            limit = limit_of(node.args["query"].unnest())
+            among = "" if limit and limit.name == "1" else "among"
+            return subject, phrase(be, among, questions.subquery(node.args["query"], single=False))
         case exp.Like() | exp.ILike() if node.expression.is_string:
             pattern = node.expression.name
             core, verb = pattern.strip("%"), _PATTERNS.get((pattern.startswith("%"), pattern.endswith("%")))

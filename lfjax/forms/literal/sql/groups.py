@@ -47,7 +47,7 @@ def _request(scope: Scope, keys: list[exp.Expr], entity: Table | None) -> Reques
             raise Unsayable("a limit on distinct values of groups")
         ending += ", without repeats"
     kept = clauses.condition(select.args["having"].this, scope, "whose") if select.args.get("having") else ""
-    many, group = count != "1", entity.noun if entity else _group_noun(keys, scope)
+    many, group = count != "1", scope.noun(entity) if entity else _group_noun(keys, scope)
     subject = phrase(count, plural(group)) if many else group
     which = f"{best} among those {kept}" if best and kept else best or kept
     groups = phrase("the", subject, which)

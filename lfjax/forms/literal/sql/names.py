@@ -2,7 +2,7 @@
 
 import re
 
-from lfjax.forms.literal.english import PREPOSITIONS, UNCOUNTABLE, Unsayable, singular
+from lfjax.forms.literal.english import MEASURE_DONE, PREPOSITIONS, UNCOUNTABLE, Unsayable, singular
 from lfjax.forms.words import split_name
 
 _ABBREVIATIONS = {
@@ -17,7 +17,7 @@ _KEY_ENDING = re.compile(r" ?(?:id|code|key|\bno|number)$")
 def words_of(name: str) -> str:
     if not (words := split_name(name).split()):
         raise Unsayable("a name with no words")
-    return " ".join(_ABBREVIATIONS.get(word, word) for word in words)
+    return _ABBREVIATIONS.get("".join(words)) or " ".join(_ABBREVIATIONS.get(word, word) for word in words)
 
 
 def table_noun(name: str) -> str:
@@ -33,7 +33,7 @@ def table_noun(name: str) -> str:
 
 def column_noun(name: str) -> str:
     words = re.sub(r"(?<=ed) at$", " time", re.sub(r"(?<=ed) on$", " date", words_of(name)))
-    return f'"{words}" value' if _NO_NOUN.search(words) else words
+    return f'"{words}" value' if _NO_NOUN.search(words) and not MEASURE_DONE.search(words) else words
 
 
 def key_stem(name: str) -> str:
@@ -50,16 +50,10 @@ def names_table(stem: str, noun: str) -> bool:
 
 
 def shortens_table(stem: str, noun: str) -> bool:
+    noun = re.sub(r" record$| member$", "", noun)
     return bool(stem) and " " not in noun and noun.startswith(stem)
 
 
 def is_own_key(name: str, noun: str) -> bool:
     stem = key_stem(name)
     return stem != words_of(name) and (words_of(name) == "id" or names_table(stem, noun))
-
-
-def role_noun(role: str, noun: str) -> str:
-    """A table's noun in a role, as in "manager" or "origin airport"."""
-    if PREPOSITIONS & set(role.split()):
-        return f'"{role}" {noun}'
-    return role if role.endswith((noun, "er", "or", "ee", "ent", "ist")) else f"{role} {noun}"

@@ -13,20 +13,24 @@ from lfjax.forms.literal.sql.request import Request
 from lfjax.forms.literal.sql.scope import Scope, only, scope_of
 from lfjax.forms.sql.tree import parse
 
-# Each column of a CTE is spelt out from the CTE before it, so time can double with each.
+# Each column of a CTE is spelt out from the CTE before it, so time can double with each use of one.
 MAX_SELECTS = 6
+MAX_NODES = 500
 
 
 def render(source: str) -> str:
     tree, _ = parse(source)
+    if len(list(tree.walk())) > MAX_NODES:
+        raise Unsayable("too long to read")
     ctes = list(tree.find_all(exp.CTE))
     derived = [node for node in tree.find_all(exp.Subquery) if isinstance(node.parent, exp.From | exp.Join)]
-    if len(derived) > 1 or len(list(tree.find_all(exp.Select))) > MAX_SELECTS:
+    steps, names = [], [cte.alias.lower() for cte in ctes]
+    uses = [table for table in tree.find_all(exp.Table) if table.name.lower() in names]
+    if len(derived) > 1 or max(len(uses), len(list(tree.find_all(exp.Select)))) > MAX_SELECTS:
         raise Unsayable("too many steps")
     # sqlglot fills in each dialect's place for nulls, so the tree does not tell whether the query gave one.
     if re.search(r"(?i)\bnulls\s+(?:first|last)\b", source):
         raise Unsayable("a place for nulls")
-    steps, names = [], [cte.alias.lower() for cte in ctes]
     for place, cte in enumerate(ctes):
         is_recursive = any(table.name.lower() in names[place:] for table in cte.find_all(exp.Table))
         if is_recursive or cte.alias_column_names or cte.find(exp.Subquery) in derived:

@@ -49,7 +49,9 @@ def rows_request(scope: Scope, single: bool) -> Request:
     elif is_distinct and many:
         ending += ", without repeats"
     # A column whose table is unknown may be another's.
-    thing = rows if what in (head.noun, plural(head.noun)) else f"the {what} {'for' if None in owners else 'of'} {rows}"
+    thing = f"the {what} {'for' if None in owners else 'of'} {rows}"
+    if what in (head.noun, plural(head.noun)) and plural(head.noun) != head.noun and head.noun not in best:
+        thing = rows
     others = [f"the {listed(words)} of {_their(table, scope, rest, many)}" for table, words in names.items()]
     if others:
         thing += f", along with {listed(others)}"
@@ -100,7 +102,7 @@ def _have(scope: Scope, head: Table, rest: str) -> str:
     tests = [clauses.test(condition, scope) for condition in head.conditions]
     if len(scope.tables) == 1 and len(tests) == 1 and tests[0] and not scope.loose:
         name, predicate = tests[0]
-        if re.match(r"is (?:-?\d|more|less|at )", predicate):
+        if re.fullmatch(r"is(?: (?:-?[\d.]+|or|more than|less than|at least|at most))+", predicate):
             return f"have {indefinite(name)} of {predicate.removeprefix('is ')}"
     if rest.startswith("that have ") and not has_wide_comma(rest) and " and that have " not in rest:
         return rest.removeprefix("that ")

@@ -7,15 +7,14 @@ from typing import NamedTuple
 
 from sqlglot import exp
 
-from lfjax.forms.literal.english import Unsayable, plural
+from lfjax.forms.literal.english import PREPOSITIONS, Unsayable, phrase, plural
 from lfjax.forms.literal.sql.names import (
+    is_key_name,
     is_own_key,
     key_stem,
     names_table,
-    role_noun,
     shortens_table,
     table_noun,
-    words_of,
 )
 from lfjax.forms.sql.tree import conditions_in, source_of, sources_of
 from lfjax.forms.words import word_set
@@ -41,8 +40,8 @@ class Table:
 
     @property
     def noun_in_role(self) -> str:
-        roles = [link.back.role for link in self.links if link.back.role]
-        return role_noun(roles[0], self.noun) if len(roles) == 1 else self.noun
+        nouns = [link.back.noun for link in self.links if link.back.role]
+        return nouns[0] if len(nouns) == 1 else self.noun
 
 
 class Link(NamedTuple):
@@ -69,6 +68,16 @@ class Link(NamedTuple):
         if not self.refers or self.table.has_key(self.column) or stem == key_stem(self.other_column.name):
             return ""
         return "" if names_table(stem, self.other.noun) or shortens_table(stem, self.other.noun) else stem
+
+    @property
+    def noun(self) -> str:
+        """The other table's noun in its role, as in "origin airport", or "manager" where a table refers to itself."""
+        role, noun = self.role, self.other.noun
+        if PREPOSITIONS & set(role.split()):
+            return f'"{role}" {noun}'
+        if role.endswith(noun) or (noun == self.table.noun and role.endswith(("er", "or", "ent"))):
+            return role
+        return phrase(role, noun)
 
 
 @dataclass
@@ -118,7 +127,7 @@ class Scope:
 
     def noun(self, table: Table) -> str:
         """A table's noun, or the role that a key gives it."""
-        nouns = {other: other.noun if other is self.subject else other.noun_in_role for other in self.tables.values()}
+        nouns = {other: other.noun_in_role for other in self.tables.values()}
         if list(nouns.values()).count(nouns[table]) > 1:
             raise Unsayable("two tables that go by one noun")
         return nouns[table]
@@ -173,7 +182,7 @@ def _table(source: exp.Expr) -> Table:
     if not isinstance(source.this, exp.Identifier):
         raise Unsayable("a table function")
     ctes = {cte.alias.lower(): cte.this for cte in source.root().find_all(exp.CTE)}
-    return Table(table_noun(source.name), None if source.db else ctes.get(source.name.lower()))
+    return Table(table_noun(source.name), None if source.text("db") else ctes.get(source.name.lower()))
 
 
 def _add_link(condition: exp.Expr, scope: Scope) -> bool:
@@ -188,9 +197,13 @@ def _add_link(condition: exp.Expr, scope: Scope) -> bool:
         link.table.links.append(link)
         # A column that is named after the other table refers to its key, whatever that is called.
         stem = key_stem(link.column.name)
-        is_short = stem != words_of(link.column.name) and shortens_table(stem, link.other.noun)
+        is_short = is_key_name(link.column.name) and shortens_table(stem, link.other.noun)
         if (names_table(stem, link.other.noun) or is_short) and not shortens_table(stem, link.table.noun):
             link.other.keys.add(link.other_column.name.lower())
+        # So does fac_id in faculty, unless it is a short form of the other table's name too.
+        is_own = is_key_name(link.column.name) and len(stem) > 2 and shortens_table(stem, link.table.noun)
+        if is_own and not link.other.noun.startswith(stem) and not link.other.has_key(link.other_column):
+            link.table.keys.add(link.column.name.lower())
     return True
 
 

@@ -12,6 +12,7 @@ from lfjax.forms.literal.sql.names import column_noun
 from lfjax.forms.literal.sql.scope import Scope, Table, only, scope_of
 from lfjax.forms.sql.tree import selected
 
+MAX_MADE_CHARACTERS = 150
 _AGGREGATES = {exp.Sum: "total", exp.Avg: "average", exp.Max: "highest", exp.Min: "lowest"}
 _ARITHMETIC = {exp.Add: "plus", exp.Sub: "minus", exp.Mul: "times", exp.Div: "divided by", exp.DPipe: "followed by"}
 _FUNCTIONS = {
@@ -28,6 +29,7 @@ _FUNCTIONS = {
 _DATE_FORMATS = {"%Y": "year", "%m": "month", "%Y-%m": "year and month", "%Y-%m-%d": "date"}
 _RANKS = {exp.RowNumber: "position", exp.Rank: "rank", exp.DenseRank: "rank without gaps"}
 _UNIT = r"(?:second|minute|hour|day|week|month|quarter|year)"
+_FROM_NOW = re.compile(r"(?i)date(?P<time>time)?\('now'(?:, '(?P<shift>[^']*)')?\)")
 _BARE_VALUE = re.compile(
     r"(?!.*\b(?i:not|and|or|missing|true|false|today|now)\b)"
     r"(?:[A-Z][a-z]+(?: [A-Z][a-z]+)*|[A-Z]{3,}|\d{4}-\d\d-\d\d[ :\d]*|[1-9]\d*)"
@@ -44,8 +46,8 @@ def value(node: exp.Expr, scope: Scope) -> str:
     node = node.unnest() if isinstance(node, exp.Paren) else node
     if isinstance(node, exp.Subquery):
         return questions.subquery(node, single=True)
-    if said := constant(node):
-        return said
+    if fixed := constant(node):
+        return fixed
     said = term(node, scope)
     return said if re.match(r"[-(]|[\d.]+ (?:plus|minus|times|divided)", said) else f"the {said}"
 
@@ -60,6 +62,8 @@ def constant(node: exp.Expr) -> str | None:
             return "true" if node.this else "false"
         case exp.Null():
             return "missing"
+        case exp.Interval():
+            return _length(_interval(node))
         case exp.Cast() if node.this.is_string and node.to.is_type(*exp.DataType.TEMPORAL_TYPES):
             return constant(node.this)
         case exp.CurrentDate():
@@ -68,9 +72,9 @@ def constant(node: exp.Expr) -> str | None:
             return "now"
         case exp.Anonymous() if node.name.lower() == "now" and not node.expressions:
             return "now"
-        case exp.Date() if node.this and node.this.is_string and node.name == "now" and not node.expressions:
-            shift = node.args.get("zone")
-            return _shifted("today", shift.name, 1) if shift else "today"
+        case exp.Date() | exp.Anonymous() if call := _FROM_NOW.fullmatch(node.sql()):
+            present = "now" if call["time"] else "today"
+            return _shifted(present, call["shift"], 1) if call["shift"] else present
         case exp.Add() | exp.Sub() if isinstance(node.right, exp.Interval) and (start := constant(node.left)):
             return _shifted(start, _interval(node.right), 1 if isinstance(node, exp.Add) else -1)
         case exp.DateAdd() | exp.DateSub() if start := constant(node.this):
@@ -84,11 +88,15 @@ def _interval(interval: exp.Expr) -> str:
     return phrase(interval.this.sql().strip("'"), interval.text("unit"))
 
 
-def _shifted(start: str, span: str, sign: int) -> str:
-    if not (match := re.fullmatch(rf"([-+]?)(\d+) ({_UNIT})s?", span.lower())):
+def _length(span: str) -> str:
+    if not (match := re.fullmatch(rf"(\d+) ({_UNIT})s?", span.lower())):
         raise Unsayable("an unknown span of time")
-    length = f"{match[2]} {match[3] if match[2] == '1' else plural(match[3])}"
-    if (sign < 0) == (match[1] == "-"):
+    return f"{match[1]} {match[2] if match[1] == '1' else plural(match[2])}"
+
+
+def _shifted(start: str, span: str, sign: int) -> str:
+    length = _length(span[1:] if span.startswith(("+", "-")) else span)
+    if (sign < 0) == span.startswith("-"):
         return f"{length} after {start}"
     return f"{length} ago" if start in ("today", "now") else f"{length} before {start}"
 
@@ -136,7 +144,9 @@ def term(node: exp.Expr, scope: Scope) -> str:
         case exp.TimeToStr() if node.text("format") in _DATE_FORMATS:
             return f"{_DATE_FORMATS[node.text('format')]} of {value(node.this, scope)}"
         case exp.DateTrunc() | exp.TimestampTrunc() if re.fullmatch(_UNIT, node.text("unit").lower()):
-            return f"start of the {node.text('unit').lower()} of {value(node.this, scope)}"
+            return f"calendar {node.text('unit').lower()} of {value(node.this, scope)}"
+        case exp.DateDiff() if not node.args.get("unit"):
+            return f"number of days from {value(node.expression, scope)} to {value(node.this, scope)}"
         case exp.Case() if node.this is None:
             return _case(node, scope)
         case exp.Window():
@@ -195,21 +205,23 @@ def count_of(node: exp.Expr, scope: Scope) -> str | None:
 def _column(column: exp.Expr, scope: Scope) -> str:
     if not isinstance(column, exp.Column):
         only(column)
-        return "details"
+        return "full details"
     table = scope.owner(column)
-    if scope.is_outer(column) or (table and table.absent):
+    if scope.is_outer(column) or (table and table.absent and table is not scope.subject):
         raise Unsayable("a column of an outer query, or of a missing row")
-    name = "details" if column.is_star else column_noun(column.name)
+    name = "full details" if column.is_star else column_noun(column.name)
     for source in [table] if table else scope.tables.values():
         if source.query and (made := _made(source.query, column.name)):
+            if len(made) > MAX_MADE_CHARACTERS:
+                raise Unsayable("a column that takes too long to say")
             has_rival = sum(bool(other.query) for other in scope.tables.values()) > 1 and source is not scope.subject
             return f"{made} of the {scope.noun(source)}" if has_rival else made
     if table is None:
         return name
-    noun = scope.noun(table)
     if table is scope.subject:
-        short = name.removeprefix(noun).strip()
+        short = name.removeprefix(table.noun).strip()
         return short if _OWNED.fullmatch(short) else name
+    noun = scope.noun(table)
     return name if f"{singular(name)} ".startswith(f"{noun} ") else f"{noun} {name.removeprefix(f'{table.noun} ')}"
 
 
