@@ -14,6 +14,7 @@ from pathlib import Path
 from lfjax import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.public import load_public
+from lfjax.data.rows import Row
 from lfjax.generate.candidates import candidate_lists
 from lfjax.llm.api.addresses import remember_named
 from lfjax.llm.api.ledger import Ledger
@@ -35,10 +36,10 @@ def measure(url: str, scratch: Path, count: int, connections: int, delay: float)
     remember_named(config, config.flat())
     pairs = Exemplars(load_public("sample/sql")["train"])
     next(pairs.nearest(["SELECT"], 1))  # scikit-learn's import is no part of the rate
-    sources = [f"{random.Random(number).choice(pairs.sources)} -- {number}" for number in range(count)]
+    rows = [Row(source=f"{random.Random(number).choice(pairs.sources)} -- {number}") for number in range(count)]
     llm = open_llm(config.llm, "auto", Ledger(config, scratch / "usage.jsonl"))
     started = time.perf_counter()
-    for done, (_, found) in enumerate(candidate_lists(sources, llm, pairs, config.generate, 0), 1):
+    for done, (_, found) in enumerate(candidate_lists(rows, llm, pairs, config), 1):
         assert len(found) == config.generate.candidates
         if done % (count // 5) == 0:
             print(f"{done:7,} lists, peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024:.0f} MB")

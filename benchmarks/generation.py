@@ -1,7 +1,6 @@
 """Lists of 8 in process against llama-server: the same model, prompts and sampling, side by side."""
 
 import argparse
-import dataclasses
 import json
 import os
 import random
@@ -15,6 +14,7 @@ from timing import keep_compiled_programs
 import lfjax
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
+from lfjax.data.rows import Row
 from lfjax.data.splits import load_data
 from lfjax.generate.candidates import candidate_lists, sources_without_candidates
 from lfjax.llm.api.addresses import remember_named
@@ -39,12 +39,15 @@ def measure(name: str, config: Config, sources: list[str], pairs: Exemplars) -> 
         llm = open_llm(config.llm, "float32", Ledger(config))
         # One short list first, so that neither side's time holds the loading of its weights.
         list(
-            candidate_lists(["warm up"], llm, pairs, dataclasses.replace(config.generate, exemplars=0, candidates=1), 0)
+            candidate_lists(
+                [Row(source="warm up")],
+                llm,
+                pairs,
+                config.override({"generate.exemplars": 0, "generate.candidates": 1}),
+            )
         )
-        started = time.perf_counter()
-        lists = [
-            found for _, found in candidate_lists(sources, llm, pairs, config.generate, 0) if not isinstance(found, str)
-        ]
+        rows, started = [Row(source=source) for source in sources], time.perf_counter()
+        lists = [found for _, found in candidate_lists(rows, llm, pairs, config) if not isinstance(found, str)]
         seconds = (time.perf_counter() - started) / len(sources)
     candidates, draws = sum(map(len, lists)), sum(candidate.count or 0 for found in lists for candidate in found)
     print(f"{name:28} {seconds:6.2f} s a list   ({candidates} candidates from {draws} draws)", flush=True)

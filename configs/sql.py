@@ -19,7 +19,7 @@ def get_config() -> Config:
             "data.max_dev": 80,
             "data.max_test": 80,
             "llm.max_tokens": 64,
-            "generate.generators": ("finetuned", "llm"),
+            "generate.generators": ("finetuned", "llm", "literal"),
             "generate.candidates": 4,
             "generate.max_draws": 4,
             "generate.exemplars": 4,

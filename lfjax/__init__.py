@@ -13,11 +13,19 @@ if TYPE_CHECKING:
     from lfjax.api.export import export
     from lfjax.api.run import Run, load
     from lfjax.api.train import train
+    from lfjax.api.untrained import predict
 
-__all__ = ["Config", "Run", "UserError", "evaluate", "export", "load", "load_config", "runtime", "train"]
+__all__ = ["Config", "Run", "UserError", "evaluate", "export", "load", "load_config", "predict", "runtime", "train"]
 
 # These bring in JAX, which `lfjax --help` should not wait for.
-_MODULES = {"train": "train", "evaluate": "evaluate", "export": "export", "load": "run", "Run": "run"}
+_MODULES = {
+    "train": "train",
+    "evaluate": "evaluate",
+    "export": "export",
+    "load": "run",
+    "Run": "run",
+    "predict": "untrained",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -7,13 +7,15 @@ from typing import Any
 from lfjax.data.rows import Candidate, Row, admitted_for_checking
 from lfjax.faithful.calibration import Calibration
 from lfjax.faithful.cases import Pair, Verdict
-from lfjax.forms import Problem, problems
+from lfjax.forms import Problem, literal, problems
 from lfjax.forms.languages import may_be_in
 
 NO_MODEL = "No model judges these texts: only their values, numbers and operators are checked."
 _NO_TEXT = (
     "there is no text to check. Give `output` or `candidates`, or name the columns with --config.data.candidate_columns"
 )
+# The rules are right by construction, but for what they guess from names. docs/forms.md has the measurement.
+_CHANCE_OF_A_RENDERING = 0.98
 
 Fields = dict[str, Any]
 
@@ -42,7 +44,10 @@ class Checker:
         if verdict:
             fields["score"] = verdict.score
         if verdict and self.calibration and may_be_in(pair.source, self.calibration.languages, self.language):
-            fields["faithful"], found = _judged(pair.text, verdict, found, self.calibration)
+            if pair.text == literal(pair.source, self.language) and not found:
+                fields["faithful"] = _CHANCE_OF_A_RENDERING
+            else:
+                fields["faithful"], found = _judged(pair.text, verdict, found, self.calibration)
         return fields | {"problems": [problem._asdict() for problem in found]}
 
 
@@ -88,6 +93,11 @@ def output_fields(output: Candidate) -> Fields:
 def passes(candidate: Candidate) -> bool:
     """Whether the run takes a text for faithful."""
     return (candidate.faithful or 0) > 0.5
+
+
+def is_sound(candidate: Candidate, least: float = 0.5) -> bool:
+    """Whether it has no problem and, where a run has judged it, a chance of being faithful of at least `least`."""
+    return not candidate.problems and (candidate.faithful is None or candidate.faithful >= least)
 
 
 def _overlap(first: Problem, second: Problem) -> bool:

@@ -103,7 +103,10 @@ def _parser() -> argparse.ArgumentParser:
         command.add_argument("--host", type=int, metavar="I", help="this host's number, from 0")
         command.add_argument("--coordinator", metavar="ADDRESS:PORT", help="where host 0 listens")
     predict, score = add("predict", row_commands.predict, False), add("score", row_commands.score, False)
-    predict.add_argument("workdir", metavar="RUN", help="a run's folder")
+    predict.add_argument("workdir", metavar="RUN", nargs="?", help="a run's folder (default: nothing is trained)")
+    predict.add_argument("--examples", metavar="PAIRS", help="a file of sources with their texts, to show the LLM")
+    correct = add("correct", row_commands.correct, False)
+    correct.add_argument("workdir", metavar="RUN", help="a run's folder")
     predict.epilog = "Overrides such as --config.llm.model=NAME and --config.data.source_column=NAME also apply."
     score.add_argument("--metrics", default="chrf", help=f"separated by commas: {', '.join(METRICS)} (default: chrf)")
     score.add_argument("--workdir", metavar="RUN", help="the run whose parser the parser metric uses")
@@ -112,7 +115,7 @@ def _parser() -> argparse.ArgumentParser:
         "workdir", metavar="RUN", nargs="?", help="a run's folder (default: only the checks that need no model)"
     )
     check.add_argument("--output", type=Path, help="a .jsonl, .csv or .tsv file (default: JSONL on standard output)")
-    for command in predict, score, check:
+    for command in predict, score, check, correct:
         command.add_argument("file", metavar="FILE", help="rows, in any format; - is JSONL on standard input")
     predict.add_argument(
         "--output", type=Path, help="a .jsonl, .csv, .tsv or .txt file (default: JSONL on standard output)"

@@ -1,6 +1,7 @@
 """Every setting of a run, as frozen dataclasses."""
 
 import dataclasses
+import itertools
 import json
 import re
 from collections.abc import Mapping
@@ -15,6 +16,7 @@ from lfjax.errors import UserError, suggest
 METRICS = ("bleu", "chrf", "bertscore", "bartscore", "bleurt", "prism", "parser")
 TRAINED_BASELINES = ("finetuned", "self_correct", "algo_refine")
 BASELINES = (*TRAINED_BASELINES, "self_refine", "rewrite", "prog_refine_zero_shot", "prog_refine_oracle")
+ROLES = ("judge", "interpreter")
 MAX_CANDIDATES = 1024
 _STAND_INS = {"bleurt": "pair_score", "prism": "paraphrase"}
 _OUR_FIELDS = ("model", "messages", "prompt", "n", "stream", "max_tokens", "max_completion_tokens")
@@ -166,16 +168,26 @@ class InterpreterConfig(RoleConfig):
 class GenerateConfig:
     """How the candidate lists are made."""
 
-    generators: tuple[str, ...] = ("llm",)
-    """The pool that writes the candidates of a row that has none: llm, finetuned or both."""
+    generators: tuple[str, ...] = ("auto",)
+    """The pool that writes a row's candidates: any of llm, finetuned and literal. auto is all that suit the data."""
+    more_llms: tuple[str, ...] = ()
+    """Further LLMs for the pool, the cheapest first, each as MODEL or MODEL@BASE_URL."""
+    prices: tuple[str, ...] = ()
+    """For each of those, the prices of a million input and output tokens, as IN/OUT."""
+    ask: Literal["cheapest_first", "all"] = "cheapest_first"
+    """Whether `predict` stops asking generators once a row has a text that is good enough."""
+    enough: float = _bounded(0.8, 0, 1)
+    """The chance of being faithful at which a text is good enough."""
     candidates: int = _bounded(8, 1, MAX_CANDIDATES)
     """Sample until a list has this many distinct candidates."""
     max_draws: int | None = _bounded(None, 1, 8 * MAX_CANDIDATES)
     """Stop after this many draws (default: twice the candidates). As many as candidates gives variable-size lists."""
     exemplars: int = _bounded(5, 0, 1000)
     """The number of training pairs in each prompt."""
-    exemplar_search: Literal["tfidf", "random"] = "tfidf"
-    """Show the pairs with the most similar sources, or random ones."""
+    exemplar_search: Literal["auto", "shape", "tfidf", "random"] = "auto"
+    """Show the pairs whose sources are most alike in shape, which auto gives, or in words; or random ones."""
+    shows: Literal["auto", "plain", "source"] = "auto"
+    """Show a source in its plain form, or as it was given. auto is plain, unless the template is your own."""
     instruction: str = "Put each input into plain words."
     """The prompt's opening words, on style or schema."""
     source_label: str = "Input"
@@ -186,6 +198,25 @@ class GenerateConfig:
     """A text to continue, turns, or one call for a numbered list. auto is chat on a chat endpoint, else completion."""
     template: str | None = None
     """A Jinja template, or its file, in place of the shipped one for that prompt."""
+
+    @property
+    def shows_plain(self) -> bool:
+        return self.shows == "plain" or (self.shows == "auto" and not self.template)
+
+    def further_llms(self, first: LLMConfig) -> dict[str, LLMConfig]:
+        """Those of `more_llms`, as llm2, llm3 and so on. They sample as the first does."""
+        if self.prices and len(self.prices) != len(self.more_llms):
+            raise UserError("generate.prices needs an IN/OUT for each of generate.more_llms. A free one has 0/0.")
+        llms = {}
+        for number, (spec, prices) in enumerate(itertools.zip_longest(self.more_llms, self.prices), 2):
+            model, *address = re.split(r"@(?=\w+://)", spec, maxsplit=1)
+            priced = re.fullmatch(r"(\d*\.?\d+)/(\d*\.?\d+)", prices or "")
+            if prices and not priced:
+                raise UserError(f"generate.prices takes IN/OUT, such as 0.4/1.6, not {prices!r}.")
+            input_price, output_price = map(float, priced.groups()) if priced else (None, None)
+            own = RoleConfig(model, next(iter(address), None), None, input_price, output_price)
+            llms[f"llm{number}"] = dataclasses.replace(own.llm(first), model=model, temperature=first.temperature)
+        return llms
 
 
 @dataclass(frozen=True)
@@ -304,11 +335,26 @@ class ParserConfig(Seq2SeqConfig):
 
 
 @dataclass(frozen=True)
-class FinetunedConfig(Seq2SeqConfig):
+class BoundedSeq2SeqConfig(Seq2SeqConfig):
+    """A fine-tuning whose work does not grow with its data past a bound."""
+
+    max_passes: int | None = _bounded(None, 1)
+    """Lower the epochs, and then the pairs, to about this many pairs in all."""
+
+    def bounded(self, pairs: int) -> tuple[int, int]:
+        """How many of these pairs to train on, and for how many epochs."""
+        pairs = min(pairs, self.max_pairs or pairs, self.max_passes or pairs)
+        return pairs, min(self.epochs, round(self.max_passes / max(pairs, 1)) if self.max_passes else self.epochs)
+
+
+@dataclass(frozen=True)
+class FinetunedConfig(BoundedSeq2SeqConfig):
     """The T5 that writes a text for a source. It is trained if generate.generators names it."""
 
     model: str = "auto"
     """A hub name or folder of a T5, flan-T5 or mT5. auto is the base run's, or else flan-t5-small."""
+    max_passes: int | None = _bounded(30_000, 1)
+    """Lower the epochs, and then the pairs, to about this many pairs in all."""
     beams: int = _bounded(4, 1, 64)
     """The texts that it adds to each list, by beam search."""
     max_output_tokens: int = _bounded(128, 4, 8192)
@@ -316,15 +362,13 @@ class FinetunedConfig(Seq2SeqConfig):
 
 
 @dataclass(frozen=True)
-class ProgrammerConfig(Seq2SeqConfig):
+class ProgrammerConfig(BoundedSeq2SeqConfig):
     """The T5 that says which words to insert and delete. The fine-tuned baselines train as it does."""
 
     model: str | None = None
     """A hub name or folder of a T5, flan-T5 or mT5. Without one, no text is edited."""
     epochs: int = _bounded(5, 1)
     """The most epochs. The learning rate falls to nothing over them."""
-    max_passes: int | None = _bounded(None, 1)
-    """Lower the epochs, and then the pairs, to about this many pairs in all."""
     learns_from: Literal["lists", "drafts"] = "lists"
     """Every candidate and the interpreter's rewrites; or, as in the paper, the first drafts alone."""
     no_action_share: float = _bounded(0.2, 0, 10)
@@ -421,14 +465,22 @@ class Config:
         baselines = [name for name in TRAINED_BASELINES if name in self.evaluate.baselines]
         return ["programmer", *baselines] if self.edits else []
 
+    @property
+    def generates_by_api(self) -> bool:
+        return any(llm.is_api for llm in self.pool_llms().values())
+
+    def pool_llms(self) -> dict[str, LLMConfig]:
+        """The LLMs that write candidates, by the origin that they give them."""
+        return {"llm": self.llm, **self.generate.further_llms(self.llm)}
+
     def llms(self) -> dict[str, LLMConfig]:
         """The settings of each LLM, by the section that names it."""
         judge = self.judge.llm(dataclasses.replace(self.llm, max_tokens=self.llm.max_tokens + 128))
-        return {"llm": self.llm, "judge": judge, "interpreter": self.interpreter.llm(self.llm)}
+        return {**self.pool_llms(), "judge": judge, "interpreter": self.interpreter.llm(self.llm)}
 
     def owner_of(self, section: str) -> str:
         """The section whose model and address that one's LLM has."""
-        return section if section == "llm" or getattr(self, section).has_own_llm else "llm"
+        return section if section not in ROLES or getattr(self, section).has_own_llm else "llm"
 
     def override(self, changes: Mapping[str, Any]) -> "Config":
         """A copy with fields changed by dotted name, as in {"reranker.epochs": 5}."""
@@ -493,13 +545,23 @@ def check_address(address: str, where: str) -> None:
         )
 
 
+def field_name(section: str, leaf: str) -> str:
+    """The field in which a user gives one setting of one of `Config.llms`."""
+    if section in ("llm", *ROLES):
+        return f"{section}.{leaf}"
+    return "generate.prices" if leaf.endswith("_price") else "generate.more_llms"
+
+
 def _check_llm(llm: LLMConfig, section: str, *, priced: bool) -> None:
     if llm.model.strip() in ("", "openai:"):
-        raise UserError(f"{section}.model needs a model's name, as in openai:NAME. There is no default API model.")
+        raise UserError(
+            f"{field_name(section, 'model')} needs a model's name, as in openai:NAME. There is no default API model."
+        )
     if llm.base_url:
-        check_address(llm.base_url, f"{section}.base_url")
+        check_address(llm.base_url, field_name(section, "base_url"))
     if priced and None in (llm.input_price, llm.output_price):
-        raise UserError(f"llm.budget needs {section}.input_price and {section}.output_price. Or use llm.token_budget.")
+        fields = dict.fromkeys(field_name(section, leaf) for leaf in ("input_price", "output_price"))
+        raise UserError(f"llm.budget needs {' and '.join(fields)}. Or use llm.token_budget.")
     try:
         extra = json.loads(llm.extra_body or "{}")
     except ValueError:

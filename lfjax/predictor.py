@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
-from lfjax.checking import output_fields
-from lfjax.data.rows import Candidate, Row
+from lfjax.checking import is_sound, output_fields
+from lfjax.data.rows import CORRECTION, LITERAL, Candidate, Row
 from lfjax.generate.pool import Pool
 from lfjax.refine.choice import Editor
 from lfjax.refine.rounds import Draft, Trace
@@ -17,12 +17,15 @@ from lfjax.selection.methods import Selection
 from lfjax.selection.signals import Measured, Signals
 from lfjax.text import canonical
 
+# A text of these origins is never edited, and its origin is its method.
+_FINISHED = (LITERAL, CORRECTION)
+
 
 class Prediction(Row):
     """A row with its output."""
 
     method: str | None = None
-    """How the output was chosen: the selector and, after a plus, the editor if that changed it."""
+    """How the output was chosen: the selector, with the editor after a plus; or literal, or correction."""
     confidence: float | None = None
     """The chance that the output is faithful, where the run has evidence for one."""
     problems: list[dict[str, str]] = []  # noqa: RUF012 (pydantic copies a default)
@@ -56,25 +59,51 @@ class Predictor:
     editor: Editor | None = None
     stored_confidence: Confidence | None = None
     """The calibration of a run of format 1 or 2."""
+    accepts: Callable[[Candidate], bool] = is_sound
+    """An output that this refuses gives way to the row's literal rendering."""
 
     def __call__(self, rows: Sequence[Row], top: int = 1) -> list[Outcome]:
         """For each row in order, its `top` best distinct wordings. Only the first is edited."""
-        wordings = [self._select(row, signals, top) for row, signals in self.measure(self.pool.fill(rows))]
+        pool = self.pool if top == 1 else self.pool._replace(settled=None)  # one good text is not several
+        wordings = [self._select(row, signals, top) for row, signals in self.measure(pool.fill(rows))]
         if self.editor:
-            traces = self.editor([Draft(best.row.source, best.pick) for best, *_ in wordings])
-            wordings = [_edited(*pair, self.editor.choice.method)[:top] for pair in zip(wordings, traces, strict=True)]
-        return self._judge([outcome for some in wordings for outcome in some])
+            wordings = self._edit(wordings, self.editor)
+        judged = iter(self._judge([outcome for some in wordings for outcome in some]))
+        return [outcome for some in wordings for outcome in self._last_resort([next(judged) for _ in some])[:top]]
 
     def _select(self, row: Row, signals: Signals, top: int) -> list[Outcome]:
         if not row.candidates:
             return [Outcome(Prediction.of(row, output=""), signals, "")]
-        texts = row.texts
-        best, *rest = (texts[index] for index in self.selector.order(signals, texts))
-        distinct = {_folded(best): best}
-        for text in filter(str.strip, rest):
-            distinct.setdefault(_folded(text), text)
-        method, picks = self.selector.method_for(signals), list(distinct.values())[:top]
-        return [Outcome(Prediction.of(row, output=text, method=method), signals, text) for text in picks]
+        best, *rest = (row.candidates[index] for index in self.selector.order(signals, row.texts))
+        distinct = {_folded(best.text): best}
+        for candidate in rest:
+            if candidate.text.strip():
+                distinct.setdefault(_folded(candidate.text), candidate)
+        selector, outcomes = self.selector.method_for(signals), []
+        for pick in list(distinct.values())[:top]:
+            method = pick.origin if pick.origin in _FINISHED else selector
+            outcomes.append(Outcome(Prediction.of(row, output=pick.text, method=method), signals, pick.text))
+        return outcomes
+
+    def _edit(self, wordings: list[list[Outcome]], editor: Editor) -> list[list[Outcome]]:
+        firsts = [some[0] for some in wordings]
+        drafts = [Draft(first.row.source, first.pick) for first in firsts if first.row.method not in _FINISHED]
+        edited = iter(editor(drafts))
+        traces = [Trace(first.pick) if first.row.method in _FINISHED else next(edited) for first in firsts]
+        return [_edited(some, trace, editor.choice.method) for some, trace in zip(wordings, traces, strict=True)]
+
+    def _last_resort(self, wordings: list[Outcome]) -> list[Outcome]:
+        row, signals, _ = wordings[0]
+        rendering = next((candidate for candidate in row.candidates if candidate.origin == LITERAL), None)
+        output = next((candidate for candidate in row.candidates if candidate.text == row.output), None)
+        judged = output or Candidate.model_validate({"text": "", "faithful": row.confidence, "problems": row.problems})
+        if not rendering or self.accepts(judged):
+            return wordings
+        literal = type(row).of(row, output=rendering.text, method=LITERAL, **output_fields(rendering))
+        return [
+            Outcome(literal, signals, rendering.text),
+            *(other for other in wordings if other.pick != rendering.text),
+        ]
 
     def _judge(self, outcomes: list[Outcome]) -> list[Outcome]:
         """An edited output is measured as one more candidate of its list."""

@@ -5,6 +5,8 @@ from typing import Any
 from lfjax.config import BASELINES, Config, LLMConfig
 from lfjax.errors import UserError
 
+# Both papers have one LLM, and show it each source as it is.
+_PAPERS_POOL = {"generate.generators": ("llm",), "generate.shows": "source", "generate.exemplar_search": "tfidf"}
 _PAPER = {
     "llm.model": "Qwen/Qwen2.5-Coder-7B",
     "generate.candidates": 8,
@@ -67,13 +69,13 @@ _EDITING_SMALL = {
 
 
 def reranking_paper(form: str, task: dict[str, Any], *, full: dict[str, Any], small: dict[str, Any]) -> Config:
-    """A task under the reranking paper's recipe or, in its `small` form, under lfjax's defaults."""
-    return Config().override(task | (_SMALL | small if _is_small(form) else _PAPER | full))
+    """A task under the reranking paper's recipe or, in its `small` form, with lfjax's default models."""
+    return Config().override(_PAPERS_POOL | task | (_SMALL | small if _is_small(form) else _PAPER | full))
 
 
 def editing_paper(form: str, task: dict[str, Any], *, small: dict[str, Any]) -> Config:
     """A task under the programmer-interpreter paper's recipe, perhaps with small models."""
-    return Config().override(_EDITING_PAPER | task | (_EDITING_SMALL | small if _is_small(form) else {}))
+    return Config().override(_PAPERS_POOL | _EDITING_PAPER | task | (_EDITING_SMALL | small if _is_small(form) else {}))
 
 
 def _is_small(form: str) -> bool:

@@ -13,6 +13,7 @@ from lfjax.config_files import split_commas
 from lfjax.errors import UserError
 
 if TYPE_CHECKING:
+    from lfjax.api.writer import Writer
     from lfjax.data.rows import Row
 
 log = logging.getLogger(__name__)
@@ -31,11 +32,20 @@ def predict(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     writer = writer_for(arguments.output or Path())
     if writer is plain_text and arguments.top > 1:
         raise UserError("A .txt output has one line for each row, so it cannot hold --top. Name a .jsonl or .csv file.")
-    run = lfjax.load(arguments.workdir, overrides)
+    run = _writer(arguments, overrides)
     _protect_inputs(arguments, overrides, run.config.data)
     process = functools.partial(run.predict, top=arguments.top, min_confidence=arguments.min_confidence)
     process([])  # a mistake in those two shows at once
     stream(arguments.file, arguments.output, run.config.data, process, writer, _inherited(overrides))
+
+
+def correct(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
+    """Give a run the rows that you have fixed. It uses them from its next command on, with no training."""
+    from lfjax.data.readers import read_rows
+
+    run = lfjax.load(arguments.workdir, overrides)
+    count = run.correct(list(read_rows(arguments.file, run.config.data, _inherited(overrides))))
+    log.info("Kept %d corrected rows in %s.", count, arguments.workdir)
 
 
 def check(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
@@ -84,6 +94,21 @@ def score(arguments: argparse.Namespace, overrides: dict[str, Any]) -> None:
     stream(arguments.file, arguments.output, config.data, process, json_lines)
     for name, metric in metrics.items():
         log.info("%s: %s", name, metric.signature)
+
+
+def _writer(arguments: argparse.Namespace, overrides: dict[str, Any]) -> "Writer":
+    from lfjax.api.untrained import NO_RUN, Untrained
+    from lfjax.data.columns import COLUMN_SETTINGS
+    from lfjax.data.readers import read_rows
+
+    if not arguments.workdir and (Path(arguments.file) / "config.json").is_file():
+        raise UserError(f"{arguments.file} is a run. Name the file of rows after it.")
+    config = lfjax.load(arguments.workdir, overrides).config if arguments.workdir else Config().override(overrides)
+    examples = list(read_rows(arguments.examples, config.data, COLUMN_SETTINGS)) if arguments.examples else []
+    if arguments.workdir:
+        return lfjax.load(arguments.workdir, overrides, examples=examples)
+    log.info(NO_RUN)
+    return Untrained(config, examples)
 
 
 def _inherited(overrides: dict[str, Any]) -> list[str]:

@@ -20,7 +20,7 @@ def lists(url, sources=6, ledger_path=None, pairs=(), **settings):
     sources = [f"s{n}" for n in range(sources)] if isinstance(sources, int) else sources
     config = configured(url, **settings)
     llm = open_llm(config.llm, "auto", Ledger(config, ledger_path))
-    found = dict(candidate_lists(sources, llm, Exemplars(pairs), config.generate, 0))
+    found = dict(candidate_lists([Row(source=source) for source in sources], llm, Exemplars(pairs), config))
     return [Row(source=s, **{"failure" if isinstance(found[s], str) else "candidates": found[s]}) for s in sources]
 
 

@@ -12,9 +12,10 @@ from sklearn.linear_model import LogisticRegression
 from lfjax import Config, forms
 from lfjax.checking import Checker, checked
 from lfjax.data.exemplars import Exemplars
+from lfjax.data.labels import with_approved
 from lfjax.data.public import load_public
 from lfjax.data.rows import Row
-from lfjax.faithful.calibration import Calibration, fit_line, has_evidence
+from lfjax.faithful.calibration import Calibration, fit_line, tells_apart
 from lfjax.faithful.cases import Pair, Verdict, right, wrong
 from lfjax.faithful.curriculum import Curriculum, right_pairs, sizes
 from lfjax.faithful.examples import pack
@@ -161,9 +162,8 @@ def test_the_calibration_is_scikit_learn_s_logistic_regression(balanced):
     fitted = LogisticRegression(C=1e9, class_weight="balanced" if balanced else None).fit(log_odds[:, None], faithful)
     expected = fitted.coef_[0, 0], fitted.intercept_[0]
     assert fit_line(log_odds, faithful, balanced=balanced) == pytest.approx(expected, abs=0.01)
-    assert has_evidence(log_odds, faithful)
-    assert not has_evidence(rng.permutation(log_odds), faithful)
-    assert not has_evidence(log_odds[:6], faithful[:6])
+    assert tells_apart(log_odds, faithful)
+    assert not tells_apart(rng.permutation(log_odds), faithful)
 
 
 def checker(log_odds, *, whole=True, **settings):
@@ -212,4 +212,36 @@ def test_a_pair_is_its_source_its_text_and_its_context():
         Row(source="a", references=["x"], Context="notes"),
         Row(source="b", candidates=[{"text": "y", "quality": 1}, {"text": "z", "quality": 0}]),
     ]
-    assert set(right_pairs(rows)) == {Pair("a", "x", "notes"), Pair("b", "y")}
+    assert set(right_pairs(with_approved(rows))) == {Pair("a", "x", "notes"), Pair("b", "y")}
+
+
+@pytest.mark.parametrize("day", ["1 March 2024", "2024-03-01", "March 1, 2024", "the 1st of March 2024"])
+def test_a_sample_is_not_wrong_for_wording_a_date_otherwise_than_its_reference(day):
+    row = Row(
+        source="SELECT name FROM boats WHERE day < '2024-03-01' ORDER BY price",
+        references=["Name the boats from before March 1st, 2024, cheapest first."],
+        candidates=[f"Name the boats from before {day}, cheapest first."],
+    )
+    assert sampled_list(row, None, trust_exact=True)[0].faithful is not False
+
+
+@pytest.mark.parametrize(
+    ("source", "text", "kept"),
+    [
+        ("SELECT price FROM items WHERE cost > 5", "List the price of items whose cost is over 5.", "the price of"),
+        ("SELECT pay, salary FROM staff", "List the pay and salary of staff.", "pay and "),
+        ("SELECT a FROM b WHERE c <= 3", "List each a whose c is no more than 3.", "no more than 3"),
+        ("SELECT name FROM b ORDER BY age DESC", "Sort in descending order of age and show names.", "age and show"),
+    ],
+)
+def test_restyling_keeps_the_meaning_and_the_grammar(source, text, kept):
+    for seed in range(30):
+        found = restyled(text, forms.read(source), random.Random(seed))
+        assert kept in found
+        assert "pay and pay" not in found
+        assert "highest age and" not in found
+
+
+def test_a_stray_source_teaches_no_language():
+    pairs = [Pair(f"SELECT a FROM t{n}", "a") for n in range(30)] + [Pair("Just some words.", "words")]
+    assert Curriculum(pairs, [], Exemplars([]), Config()).languages == {"sql"}

@@ -3,6 +3,7 @@
 import csv
 import html
 import json
+import math
 import shutil
 
 import pytest
@@ -72,6 +73,7 @@ def test_a_run_without_evidence_gives_problems_and_no_confidence(quality_run, ca
         (None, {}, "faithfulness"),
         ((0, 1), {}, "faithfulness"),
         ((2, 5), {}, "quality"),
+        ((1, 5), {}, "quality"),
         (None, {"reranker.layout": "joint"}, "quality"),
         (None, {"quality.metrics": ["mine.py:good"]}, "quality"),
         ((2, 5), {"reranker.learns": "faithfulness"}, "faithfulness"),
@@ -139,11 +141,13 @@ def test_a_run_starts_from_its_base_keeps_its_tests_apart_and_outlives_it(given_
     assert held_out & sources(base / "exemplars.jsonl")
     assert sources(run / "exemplars.jsonl") >= sources(base / "exemplars.jsonl") - held_out
     assert not held_out & sources(run / "exemplars.jsonl")
+    learnt_by_base = sources(base / "exemplars.jsonl")
     shutil.rmtree(base)
     assert lfjax.train(config, run) == results
     assert lfjax.load(run).judges
     with pytest.raises(lfjax.UserError, match="not a run"):
         lfjax.train(config, tmp_path / "another")
+    assert results["rows"]["seen"] == len(sources(run / "candidates/test.jsonl") & learnt_by_base) > 0
 
 
 @pytest.mark.slow
@@ -160,3 +164,54 @@ def test_a_fine_tuned_t5_fills_lists_without_an_llm(encoder_folder, t5_folder, t
 def test_a_run_without_a_fine_tuned_t5_says_so(given_run):
     with pytest.raises(lfjax.UserError, match="no fine-tuned T5"):
         lfjax.load(given_run, {"generate.generators": ["finetuned"]}).predict(SOURCE)
+
+
+def test_the_lowest_rating_of_a_scale_is_no_mark_of_right(tmp_path):
+    rows = tiny.rated_rows(20)
+    for row, ratings in zip(rows, [(1, 1, 1, 1)] * 5 + [(1, 2, 4, 5)], strict=False):
+        row["candidates"] = [{"text": t, "quality": q} for t, q in zip(row["candidates"], ratings, strict=True)]
+    data = load_data(lfjax.Config().override({"data.train": tiny.write_jsonl(tmp_path / "rows.jsonl", rows)}).data)
+    assert not any(map(data.labelled, data.splits))
+
+
+def test_marked_texts_of_one_source_make_one_list_and_the_right_ones_are_exemplars(tmp_path):
+    lines = [f"q{n},{text} {n},{mark}" for text, mark in [("good", "yes"), ("bad", "no")] for n in range(12)]
+    (path := tmp_path / "rows.csv").write_text("\n".join(["source,output,ok", *lines]))
+    data = load_data(lfjax.Config().override({"data.train": path, "data.label_column": "ok"}).data)
+    assert sorted(row.texts for row in data.rows) == sorted([f"good {n}", f"bad {n}"] for n in range(12))
+    assert [row.references for row in data.pairs] == [row.texts[:1] for row in data.splits["train"]]
+
+
+def test_a_lost_calibration_is_fitted_again_and_its_adjustment_can_change(given_run, given_config, tmp_path):
+    def log_odds(overrides):
+        chance = lfjax.load(run, overrides).check({"source": SOURCE, "output": RIGHT})[0].confidence
+        return math.log(chance / (1 - chance))
+
+    run = shutil.copytree(given_run, tmp_path / "run")
+    before = log_odds({})
+    assert log_odds({"faithfulness.scale": 0.5, "faithfulness.shift": -1.0}) == pytest.approx(before / 2 - 1, abs=1e-3)
+    (run / "reranker/calibration.json").unlink()
+    lfjax.train(given_config.override({"faithfulness.shift": -2.0}), run)
+    assert log_odds({}) == pytest.approx(before - 2, abs=1e-3)
+
+
+@pytest.mark.parametrize("change", [{"reranker.layout": "joint"}, {"reranker.layout": "shared"}])
+def test_a_finished_run_cannot_be_asked_to_learn_something_else(given_run, given_config, change):
+    with pytest.raises(lfjax.UserError, match=r"reranker\.learns is 'faithfulness' there and 'quality' here"):
+        lfjax.train(given_config.override(change), given_run)
+
+
+def test_a_row_that_cannot_be_judged_is_not_filtered_out_in_silence(given_run):
+    (row,) = lfjax.load(given_run).predict({"source": "SELECT a FROM b", "candidates": ["a"]}, min_confidence=0.1)
+    assert "no confidence" in row.failure
+
+
+@pytest.mark.slow
+def test_labels_that_contradict_the_model_leave_a_run_without_confidence(encoder_folder, tmp_path):
+    rows = tiny.rated_rows(90)
+    for row in rows[60:]:
+        row["candidates"] = [{"text": text, "quality": int("Z" in text)} for text in row["candidates"]]
+    files = {"train": rows[:60], "dev": rows[60:]}
+    paths = {f"data.{split}": tiny.write_jsonl(tmp_path / f"{split}.jsonl", some) for split, some in files.items()}
+    lfjax.train(tiny.config(encoder_folder, paths), tmp_path / "run")
+    assert not lfjax.load(tmp_path / "run").judges

@@ -128,7 +128,7 @@ UNFAITHFUL = [
     ("SELECT avg(price) FROM boats", "What is the price of the boats?", ("missing", "average price", "")),
     ("SELECT name, colour FROM boats", "What are the names of the boats?", ("missing", "colour", "")),
     (TRIPLES, "Ada Quill of the USA was born on 9 April 1931.", ("missing", "Ada Quill | height | 1.68", "")),
-    (where("sold < '2000-01-01'"), "Sold after 2000?", ("changed", 'sold less than "2000-01-01"', "after 2000")),
+    (where("sold < '2000-01-01'"), "Sold after 2000?", ("changed", 'sold before "2000-01-01"', "after 2000")),
     (where("leaves = '09:30'"), "Which leave at 9:45?", ("changed", 'leaves is "09:30"', "45")),
     (where("class = 'A'"), "Which boats have a class of B?", ("missing", 'class is "A"', "")),
     ("Ada | spouse | Bob Stone", "Ada is married to Bob Marsh.", ("invented", "", "Bob Marsh")),

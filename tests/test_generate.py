@@ -8,14 +8,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from lfjax.config import GenerateConfig, LLMConfig
+from lfjax.config import Config, DataConfig, GenerateConfig, LLMConfig
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import Row
 from lfjax.decoding.llama_slots import LlamaSlots
 from lfjax.decoding.searches import Draw
 from lfjax.decoding.successors import inverse_cdf
 from lfjax.errors import UserError
-from lfjax.generate.candidates import candidate_lists, list_requests, sources_without_candidates
+from lfjax.generate.candidates import candidate_lists, list_requests, rows_to_generate
 from lfjax.generate.judge import match_answer
 from lfjax.llm.local import LocalLLM
 from lfjax.llm.protocol import Message, Reply, Request, Task
@@ -48,18 +48,22 @@ class Scripted:
 
 
 def generate(rows, model, pairs, config, seed):
-    found = dict(candidate_lists(sources_without_candidates(rows), model, pairs, config, seed))
+    found = dict(
+        candidate_lists(rows_to_generate(rows), model, pairs, Config(data=DataConfig(seed=seed), generate=config))
+    )
     return [Row(source=row.source, candidates=found[row.source]) for row in rows]
 
 
 def prompt_for(source, **settings):
-    return next(list_requests([source], Scripted(None), PAIRS, GenerateConfig(**settings), 0)).prompt
+    return next(
+        list_requests([Row(source=source)], Scripted(None), PAIRS, Config(generate=GenerateConfig(**settings)))
+    ).prompt
 
 
-@pytest.mark.parametrize("search", ["tfidf", "random"])
+@pytest.mark.parametrize("search", ["shape", "tfidf", "random"])
 @pytest.mark.parametrize("shots", [0, 3, 50])
 def test_a_prompt_never_shows_its_own_source_s_text(search, shots):
-    prompt = prompt_for("f (  x7 )", exemplars=shots, exemplar_search=search)
+    prompt = prompt_for("f (  x7 )", exemplars=shots, exemplar_search=search, shows="source")
     assert prompt.count("Input:") == min(shots, 11) + 1
     assert prompt.endswith("\n\nInput: f (  x7 )\nText:")
     assert prompt.count("7") == 1
@@ -192,15 +196,16 @@ def test_a_chat_template_is_checked_at_the_start_and_need_not_have_a_system_role
 
 def test_sources_and_references_reach_the_prompt_whole():
     sources = ["SELECT a FROM b\n-- WHERE sold = 1\nORDER BY c", "x = 'A  1'", "x = 'A 1'"]
-    assert sources_without_candidates([Row(source=source) for source in sources * 2]) == sources
+    rows, config = [Row(source=source) for source in sources], Config().override({"generate.shows": "source"})
+    assert rows_to_generate(rows * 2) == rows
     pairs = Exemplars([Row(source="f(\n  1)", references=["Bring:\nrope."])])
-    for source, request in zip(
-        sources, list_requests(sources, Scripted(None), pairs, GenerateConfig(), 0), strict=True
-    ):
+    for source, request in zip(sources, list_requests(rows, Scripted(None), pairs, config), strict=True):
         assert request.prompt.endswith(f"Input: f(\n  1)\nText: Bring:\nrope.\n\nInput: {source}\nText:")
     assert (
         "one line"
-        not in next(list_requests(sources, Scripted(None), pairs, GenerateConfig(prompt="chat"), 0)).prompt[0][1]
+        not in next(list_requests(rows, Scripted(None), pairs, config.override({"generate.prompt": "chat"}))).prompt[0][
+            1
+        ]
     )
 
 

@@ -47,7 +47,7 @@ class Shouting:
 
 @pytest.fixture
 def run(tmp_path, monkeypatch):
-    def load(_, overrides):
+    def load(_, overrides, examples=()):
         fake.config = Config().override(overrides)
         return fake
 
@@ -300,6 +300,7 @@ def test_a_real_run_keeps_columns_and_lines(given_run, tmp_path):
     header, cells = table(tmp_path / "out.csv")
     assert header[:7] == ["", "sql", "draft", "original_output", "original_method", "source", "output"]
     assert cells[:7] == ["A-17", "river 1", "a river", "5", "mine", "river 1", "a river"]
+    rows.write_text("sql,draft\nriver(1),a river\n")
     flags += ["--min-confidence", "1"]
     assert main(["predict", str(given_run), str(rows), "--output", str(tmp_path / "out.txt"), *flags]) == 0
     assert (tmp_path / "out.txt").read_text() == "\n"

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from lfjax import Config, UserError
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import Candidate, Row
-from lfjax.generate.pool import Pool, open_pool
+from lfjax.generate.pool import NOTHING_WRITTEN, Pool, Step, open_pool
 from lfjax.llm.protocol import Failed
 from lfjax.predictor import Predictor
 from lfjax.refine.choice import Choice, Editor
@@ -29,11 +29,11 @@ def judged(row):
     return row.with_column("faithful", [2.0 ** score(text) for text in row.texts])
 
 
-def predictor(final="fused", generators=None, **parts):
+def predictor(final="fused", generators=None, settled=None, **parts):
     fused = {"score": 1.0, "consensus": 0.1}
     weights = FIXED | {"fused": fused | {"logprob": 0.1}, FUSED_WITHOUT_LOGPROB: fused}
     meter = SignalMeter(Exemplars([]), lambda rows: list(map(judged, rows)))
-    pool = Pool({name: lambda write=write: write for name, write in (generators or {}).items()})
+    pool = Pool([Step(name, lambda write=write: write) for name, write in (generators or {}).items()], settled)
     return Predictor(pool, meter, Selection(weights, [final, "mbr", "fused"], {}), **parts)
 
 
@@ -94,7 +94,9 @@ def test_the_pool_names_each_origin_shares_lists_and_keeps_a_failure_beside_anot
 
 
 def test_no_generator_is_opened_for_given_candidates_and_an_unknown_one_is_refused():
-    assert Pool({"llm": lambda: pytest.fail("opened")}).fill([Row(source="s", candidates=["a"])])[0].texts == ["a"]
+    assert Pool([Step("llm", lambda: pytest.fail("opened"))]).fill([Row(source="s", candidates=["a"])])[0].texts == [
+        "a"
+    ]
     with pytest.raises(UserError, match="Did you mean 'llm'"):
         open_pool(Config().override({"generate.generators": ["lm"]}), None)
 
@@ -139,3 +141,51 @@ def test_an_edit_whose_call_fails_keeps_the_draft_and_says_why():
 @pytest.mark.parametrize("final", [*FIXED, "fused"])
 def test_a_blank_never_beats_a_text(final):
     assert outputs(predictor(final), ["", "ZZ QQ", " ", ""])[0].output == "ZZ QQ"
+
+
+def writes(texts, asked=None):
+    def generator(rows):
+        if asked is not None:
+            asked.extend(row.source for row in rows)
+        return [[Candidate(text=text) for text in texts.get(row.source, [])] for row in rows]
+
+    return generator
+
+
+def test_a_generator_is_asked_only_for_the_rows_that_the_cheaper_ones_left_unsettled():
+    asked = []
+    generators = {
+        "finetuned": writes({"a": ["fine", "Z"], "b": ["Z"], "c": ["Z"]}),
+        "llm": writes({"b": ["mended"], "c": ["ZZ"]}, asked),
+        "literal": writes({source: [f"just {source}"] for source in "abc"}),
+    }
+    predict = predictor(generators=generators, settled=lambda rows: [any("Z" not in t for t in r.texts) for r in rows])
+    a, b, c, d = (outcome.row for outcome in predict([Row(source=source) for source in "abcd"]))
+    assert asked == ["b", "c", "d"]
+    assert [(row.output, row.method) for row in (a, b, c)] == [
+        ("fine", "fused"),
+        ("mended", "fused"),
+        ("just c", "literal"),
+    ]
+    assert (c.problems, d.output, d.failure) == ([], "", NOTHING_WRITTEN)
+
+
+@pytest.mark.parametrize("final", [*FIXED, "fused"])
+@pytest.mark.parametrize("top", [1, 2, 3])
+def test_a_rendering_comes_after_every_sound_text_and_before_a_flawed_first(final, top):
+    rendering = {"text": "by rule", "origin": "literal"}
+    assert [row.output for row in outputs(predictor(final), [rendering, "ok"], top=top)] == ["ok", "by rule"][:top]
+    assert [row.output for row in outputs(predictor(final), ["Z", rendering], top=top)] == ["by rule", "Z"][:top]
+
+
+def test_an_edit_is_tried_before_the_rendering_and_a_correction_is_never_edited():
+    predict = predictor(editor=editor(lambda text: text.replace("aZ", "a")))
+    rendering = {"text": "by rule", "origin": "literal"}
+    rows = outputs(predict, ["aZ", rendering], ["bZ", rendering], [{"text": "aZ", "origin": "correction"}])
+    assert [(r.output, r.method) for r in rows] == [("a", "fused+gated"), ("by rule", "literal"), ("aZ", "correction")]
+
+
+def test_rows_with_other_contexts_get_lists_of_their_own():
+    predict = predictor(generators={"llm": lambda rows: [[Candidate(text=row.context or "none")] for row in rows]})
+    rows = [Row(source="s", context="one"), Row(source="s"), Row(source="s", context="two")]
+    assert [outcome.row.output for outcome in predict(rows)] == ["one", "none", "two"]

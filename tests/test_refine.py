@@ -186,7 +186,7 @@ def test_the_interpreter_s_prompts():
         [(Draft("f ( w )", "English:"), [Action(DELETE, "English:"), Action(INSERT, "junk")]), job]
     )
     assert len(llm.prompts) == 4
-    assert llm.prompts[3].endswith("Input: f ( w )\nText:")
+    assert llm.prompts[3].endswith("Input: f w\nText:")
     assert "Text: the cat" in llm.prompts[3]
     Interpreter(llm := Recorder(True), worked, Config()).few_shot([job])
     assert [message.role for message in llm.prompts[0]] == ["system", "user", "assistant", "user"]

@@ -8,14 +8,12 @@ import jax
 
 from lfjax import hosts
 from lfjax.config import Config
-from lfjax.config_files import read_templates
 from lfjax.data.splits import Data, load_data
 from lfjax.errors import UserError
 from lfjax.evaluation.results import Results
 from lfjax.evaluation.stage import EVALUATION, evaluate_run
-from lfjax.llm.api.addresses import remember_named
 from lfjax.run import resume, runner
-from lfjax.run.defaults import with_auto_resolved
+from lfjax.run.defaults import as_users_own, with_auto_resolved
 from lfjax.run.folder import RunFolder
 from lfjax.run.models import RunModels
 from lfjax.run.stage import Stage
@@ -57,10 +55,3 @@ def left_to_do(config: Config, folder: RunFolder, data: Data) -> tuple[Workspace
     resume.require_same_settings(STAGES, folder, config)
     work = Workspace(config, data, folder)
     return work, [stage for stage in STAGES if stage.applies(config) and stage.pending(work)]
-
-
-def as_users_own(config: Config) -> Config:
-    """The config with its template files read, and its addresses noted as ones that the user has named."""
-    config = config.override(read_templates(config.flat()))
-    remember_named(config, config.flat())
-    return config

@@ -1,9 +1,8 @@
 """Search the training pairs for the sources most like a given one."""
 
-import functools
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +13,9 @@ from lfjax.text import canonical, has_unspaced, normalized, words
 
 _SOURCES_A_CHUNK = 1024
 _TERM = re.compile(r"\w+|[^\w\s]")
+
+Describe = Callable[[str], str]
+"""Gives the text by whose terms a source is compared."""
 
 
 class Neighbour(NamedTuple):
@@ -36,6 +38,7 @@ class Exemplars:
         # Spellings of one source would crowd out other neighbours, so the first stands for them all.
         self._shown = [spellings[0] for spellings in self._spellings.values()]
         self.references = {source: sorted(references[source]) for source in self.sources}
+        self._indexes: dict[Describe, tuple[Any, CosineIndex]] = {}
 
     def spellings_of(self, source: str) -> list[str]:
         """The sources that equal this one but for whitespace and Unicode form. None of them may serve it."""
@@ -47,18 +50,19 @@ class Exemplars:
         same = [other for other in spellings if normalized(other) == normalized(source_key(source))]
         return sorted(text for other in same or spellings for text in self.references[other])
 
-    @functools.cached_property
-    def _index(self) -> tuple[Any, CosineIndex]:
+    def _index(self, describe: Describe) -> tuple[Any, CosineIndex]:
         from sklearn.feature_extraction.text import TfidfVectorizer
 
-        vectorizer = TfidfVectorizer(tokenizer=_terms, token_pattern=None, ngram_range=(1, 2), dtype=np.float32)
-        return vectorizer, CosineIndex(vectorizer.fit_transform(self._spellings))
+        if describe not in self._indexes:
+            vectorizer = TfidfVectorizer(tokenizer=_terms, token_pattern=None, ngram_range=(1, 2), dtype=np.float32)
+            self._indexes[describe] = vectorizer, CosineIndex(vectorizer.fit_transform(map(describe, self._spellings)))
+        return self._indexes[describe]
 
     def prepare(self) -> None:
         """Build the index now. Importing scikit-learn takes a second."""
         next(self.nearest([""], 1))
 
-    def nearest(self, sources: Sequence[str], count: int) -> Iterator[list[Neighbour]]:
+    def nearest(self, sources: Sequence[str], count: int, describe: Describe = str) -> Iterator[list[Neighbour]]:
         """For each source, the `count` others with the highest TF-IDF cosine, nearest first. Never itself.
 
         Among more than `search.EXACT_ROWS` sources, a few of the nearest may be missed.
@@ -66,12 +70,11 @@ class Exemplars:
         if not self.sources or not count:
             yield from ([] for _ in sources)
             return
-        vectorizer, index = self._index
+        vectorizer, index = self._index(describe)
         for start in range(0, len(sources), _SOURCES_A_CHUNK):
             chunk = sources[start : start + _SOURCES_A_CHUNK]
-            for source, (rows, cosines) in zip(
-                chunk, index.search(vectorizer.transform(chunk), count + 1), strict=True
-            ):
+            matches = index.search(vectorizer.transform(map(describe, chunk)), count + 1)
+            for source, (rows, cosines) in zip(chunk, matches, strict=True):
                 own = self.spellings_of(source)
                 found = [Neighbour(self._shown[row], float(cosine)) for row, cosine in zip(rows, cosines, strict=True)]
                 yield [neighbour for neighbour in found if neighbour.source not in own][:count]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from lfjax.data.readers import field_of
-from lfjax.data.rows import Candidate, Row
+from lfjax.data.rows import Candidate, Row, source_key
 from lfjax.errors import UserError
 
 _RIGHT = ("1", "1.0", "yes", "y", "true", "right", "correct")
@@ -11,11 +11,30 @@ _WRONG = ("0", "0.0", "no", "n", "false", "wrong", "incorrect")
 
 
 def with_labels(rows: Iterable[Row], column: str, *, required: bool) -> list[Row]:
-    """A marked row's text becomes a candidate with a quality of 1 or 0. A row whose cell is empty stays as it is."""
+    """The marked texts of one source become its candidates, with qualities of 1 or 0. Other rows stay as they are."""
     marked = [(row, _mark(row, column)) for row in rows]
     if required and all(mark is None for _, mark in marked):
         raise UserError(f"No training row has a value for {column!r}, which data.label_column names.")
-    return [row if mark is None else row.with_candidates([_labelled_text(row, mark)]) for row, mark in marked]
+    lists: dict[object, Row] = {}
+    for place, (row, mark) in enumerate(marked):
+        if mark is None:
+            lists[place] = row
+            continue
+        first = lists.setdefault(key := (source_key(row.source), row.context), row.with_candidates([]))
+        references = list(dict.fromkeys([*first.references, *row.references]))
+        candidates = [*first.candidates, _labelled_text(row, mark)]
+        lists[key] = first.model_copy(
+            update={"candidates": candidates} | ({"references": references} if references else {})
+        )
+    return list(lists.values())
+
+
+def with_approved(rows: Iterable[Row]) -> list[Row]:
+    """The rows with each text that is marked as right among their references."""
+    return [
+        row.model_copy(update={"references": [*row.references, *(c.text for c in row.candidates if c.quality == 1)]})
+        for row in rows
+    ]
 
 
 def _mark(row: Row, column: str) -> bool | None:

@@ -16,7 +16,8 @@ from lfjax.errors import UserError
 
 _RUN_FILES = (
     *("config.json", "results.json", "scale.json", "report.html", ".*"),
-    *("exemplars.jsonl", "failed.jsonl", "usage.jsonl", "predictions.jsonl", "predictions-*.jsonl"),
+    *("exemplars.jsonl", "held_out.jsonl", "seen_by_base.jsonl", "corrections.jsonl"),
+    *("failed.jsonl", "usage.jsonl", "predictions.jsonl", "predictions-*.jsonl"),
     *("candidates", "rewrites", "reranker", "parser", "finetuned", "programmer", "baselines"),
 )
 _OUTPUT_SUFFIXES = (".jsonl", ".json", ".csv", ".tsv", ".txt")

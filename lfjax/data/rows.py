@@ -11,6 +11,8 @@ from lfjax.data.formats.records import aside, fold
 from lfjax.errors import UserError
 
 MAX_CHARACTERS = 100_000
+LITERAL, CORRECTION = "literal", "correction"
+"""The origins of a text that was written by rule, and of one that the user has fixed."""
 
 SCHEMA_NAMES = ("id", "source", "reference", "references", "candidates")
 """The columns that are read, in any letter case."""
@@ -137,11 +139,6 @@ class Row(BaseModel):
     @property
     def has_quality(self) -> bool:
         return bool(self.candidates) and all(candidate.quality is not None for candidate in self.candidates)
-
-    @property
-    def is_labelled(self) -> bool:
-        """Whether each candidate is marked as right, by a quality of 1, or as wrong, by 0."""
-        return bool(self.candidates) and all(candidate.quality in (0, 1) for candidate in self.candidates)
 
     def at_line(self, line: int) -> "Row":
         row = self.model_copy()

@@ -3,12 +3,13 @@
 import itertools
 import random
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from lfjax.cache import content_key
 from lfjax.config import MAX_CANDIDATES, DataConfig
 from lfjax.data.columns import COLUMN_SETTINGS
-from lfjax.data.labels import with_labels
+from lfjax.data.labels import with_approved, with_labels
 from lfjax.data.public import DATASETS, load_public
 from lfjax.data.readers import field_of, read_rows
 from lfjax.data.rows import Row, one_line, source_key
@@ -26,10 +27,20 @@ class Data:
     """Those of SPLITS, and then each further test set as test-NAME."""
     pairs: list[Row]
     """Every training row that has a reference, before `max_train`: the exemplars."""
+    held_out: Sequence[Row] = ()
+    """Every dev and test row that has a reference, before `max_dev` and `max_test`."""
 
     @property
     def rows(self) -> list[Row]:
         return [row for split in self.splits.values() for row in split]
+
+    @property
+    def has_marks(self) -> bool:
+        """Whether every quality that was given is 1 or 0, for right or wrong. On a scale, a 1 may be the worst."""
+        return all(candidate.quality in (None, 0, 1) for row in self.rows for candidate in row.candidates)
+
+    def labelled(self, split: str) -> list[Row]:
+        return [row for row in self.splits[split] if row.has_quality] if self.has_marks else []
 
     def fingerprint(self) -> str:
         parts = [*self.splits.values(), self.pairs]
@@ -56,10 +67,13 @@ def load_data(config: DataConfig) -> Data:
         for row in rows:
             _check(row, config)
     splits = _carve(splits, config)
-    pairs = [row.with_candidates([]) for row in splits["train"] if row.references]
+    known = {split: with_approved(rows) if config.label_column else rows for split, rows in splits.items()}
+    pairs = [row.with_candidates([]) for row in known["train"] if row.references]
     sizes = {"train": config.max_train, "dev": config.max_dev, "test": config.max_test}
     sizes |= dict.fromkeys(config.further_tests, config.max_test)
-    return Data({split: _sample_sources(splits[split], size, config.seed) for split, size in sizes.items()}, pairs)
+    held_out = [row.with_candidates([]) for split in ("dev", "test") for row in known[split] if row.references]
+    sampled = {split: _sample_sources(splits[split], size, config.seed) for split, size in sizes.items()}
+    return Data(sampled, pairs, held_out)
 
 
 def require_enough(data: Data, config: DataConfig) -> None:

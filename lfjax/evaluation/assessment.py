@@ -9,7 +9,7 @@ import numpy as np
 from lfjax.checking import passes
 from lfjax.config import METRICS, Config
 from lfjax.data.files import read_json
-from lfjax.data.rows import Candidate, Row, mostly_lists, one_line
+from lfjax.data.rows import LITERAL, Candidate, Row, mostly_lists, one_line
 from lfjax.evaluation.comparison import Picked, Picks, compare, picked_scores
 from lfjax.evaluation.editing import assess_editing
 from lfjax.evaluation.results import FAITHFUL, Editing, Results
@@ -62,9 +62,12 @@ def assess(models: RunModels, rows: list[Row]) -> Assessment:
 
     def judged(lists: Sequence[Row]) -> dict[str, Scores]:
         """Whether the run itself takes each text for faithful."""
-        if not folder.calibration.exists():
+        checked = models.checker(lists) if folder.calibration.exists() else []
+        is_judged = [all(c.faithful is not None for c in row.candidates) for row in checked]
+        if not any(known and row.candidates for row, known in zip(checked, is_judged, strict=True)):
             return {}
-        return {FAITHFUL: [[float(passes(c)) for c in row.candidates] or [0.0] for row in models.checker(lists)]}
+        passed = ([float(passes(c)) for c in row.candidates] or [0.0] for row in checked)
+        return {FAITHFUL: [scores if known else None for scores, known in zip(passed, is_judged, strict=True)]}
 
     # A row with no candidate scores as an empty output does.
     measured = measure([row if row.candidates else row.with_candidates([Candidate(text="")]) for row in rows], metrics)
@@ -81,7 +84,7 @@ def assess(models: RunModels, rows: list[Row]) -> Assessment:
         )
         editing["final_editing"] = predictor.editor.choice.method
 
-    trained_on = {one_line(row.source) for row in [*folder.read_exemplars(), *folder.read_lists("train")]}
+    trained_on = {one_line(row.source) for row in folder.read_trained_on()}
     compared, selects = compare(picked, trained_on, config), mostly_lists(rows) or not config.edits
     results: Results = {
         **compared,
@@ -129,7 +132,7 @@ def _own_metrics(method: str, selector: Selection, config: Config) -> list[str]:
 
 def _model_names(models: RunModels, rows: Sequence[Row]) -> dict[str, str]:
     config, names = models.config, {"reranker": models.config.reranker.model}
-    if any(candidate.count for row in rows for candidate in row.candidates):
+    if any(c.count and c.origin not in ("finetuned", LITERAL) for row in rows for c in row.candidates):
         names["llm"] = models.folder.read_config().llm.model
     if models.folder.finetuned.exists():
         names["finetuned"] = config.finetuned.model

@@ -7,7 +7,6 @@ from jaxtyping import Bool, Float
 
 from lfjax.metrics.statistics import pairwise_accuracy
 
-FEWEST_OF_A_KIND = 5
 _LEAST_AUC = 0.6
 _FALSE_ALARMS = 0.03
 # What the exact check finds is wrong about nine times in ten, whatever the model thinks.
@@ -27,7 +26,7 @@ class Calibration:
     trusts_exact: bool = True
     """False where the exact check flags many of the references themselves, as it does if they spell out codes."""
     adjustment: tuple[float, float] = (1.0, 0.0)
-    """A further slope and shift, which the config gives."""
+    """A further slope and shift, which the config or the base run gives."""
 
     def __call__(self, log_odds: float, *, flagged: bool = False) -> float:
         scale, shift = self.adjustment
@@ -41,10 +40,8 @@ def alarm_level(log_odds: Float[np.ndarray, "cases"], faithful: Bool[np.ndarray,
     return float(np.quantile(log_odds[faithful], _FALSE_ALARMS))
 
 
-def has_evidence(log_odds: Float[np.ndarray, "cases"], faithful: Bool[np.ndarray, "cases"]) -> bool:
-    """Whether there are right and wrong cases, and the model tells them apart."""
-    enough = min(faithful.sum(), (~faithful).sum()) >= FEWEST_OF_A_KIND
-    return bool(enough and pairwise_accuracy(log_odds, faithful) >= _LEAST_AUC)
+def tells_apart(log_odds: Float[np.ndarray, "cases"], faithful: Bool[np.ndarray, "cases"]) -> bool:
+    return bool(pairwise_accuracy(log_odds, faithful) >= _LEAST_AUC)
 
 
 def fit_line(

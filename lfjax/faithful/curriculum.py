@@ -3,6 +3,7 @@
 import functools
 import itertools
 import random
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from lfjax.cache import content_seed
@@ -17,14 +18,12 @@ from lfjax.progress import progress_bar
 
 _PAIRS_TO_TRY = 500
 _MOST_FALSE_ALARMS = 0.25
+_LEAST_SHARE = 0.1
 
 
 def right_pairs(rows: Sequence[Row]) -> list[Pair]:
-    """Each reference, and each candidate that people called right, in an order that the file's does not change."""
-    pairs = set()
-    for row in rows:
-        approved = [candidate.text for candidate in row.candidates if row.is_labelled and candidate.quality]
-        pairs |= {Pair(row.source, text, row.context) for text in [*row.references, *approved] if one_line(text)}
+    """Each reference, in an order that the file's does not change."""
+    pairs = {Pair(row.source, text, row.context) for row in rows for text in row.references if one_line(text)}
     return sorted(pairs, key=content_seed)
 
 
@@ -51,7 +50,9 @@ class Curriculum:
 
     @property
     def languages(self) -> set[str]:
-        return {read(pair.source, self._language).language for pair in self._pairs[:_PAIRS_TO_TRY]}
+        """A stray source that no parser takes is no evidence on sentences."""
+        counts = Counter(read(pair.source, self._language).language for pair in self._pairs[:_PAIRS_TO_TRY])
+        return {language for language, count in counts.items() if count >= _LEAST_SHARE * counts.total()}
 
     def epochs(self, sampled: Sequence[Row], labelled: Sequence[Row]) -> list[list[list[Case]]]:
         """Each epoch has mutations of its own."""

@@ -9,6 +9,7 @@ import random
 import regex
 
 from lfjax.forms.form import Form, splice
+from lfjax.forms.words import content_stems
 
 _OPENING = regex.compile(
     r"(?:please )?(?:what (?:is|are)|find|list|show(?: me)?|give(?: me)?|return|display) (?=(?:the|all)\b)",
@@ -39,9 +40,10 @@ _SYNONYMS = """
     written/authored, bought/purchased, started/began, enrolled/registered, hired/recruited, held/hosted
 """
 _ALIKE = {words[0]: words[1:] for words in (" ".join(group.split()).split("/") for group in _SYNONYMS.split(","))}
-_REWORDABLE = regex.compile(r"\b(\L<words>)(s?)\b", words=list(_ALIKE))
+_REWORDABLE = regex.compile(r"(?<!\bnot? )\b(\L<words>)(s?)\b", words=list(_ALIKE))
 _ORDER = regex.compile(
-    r",? (?:(?:sorted|ordered) )?in (?:the )?(?<direction>de|a)scending order (?:of|by) (?<key>[\w ]+)"
+    r",? (?:(?:sorted|ordered) )?in (?:the )?(?<direction>de|a)scending order (?:of|by) "
+    r"(?<key>(?:(?! and | then )[\w ])+)(?=[.?]?$)"
 )
 _ORDERINGS = {
     "de": (", highest {} first", ", from the highest {} to the lowest", " by {}, largest first", " by decreasing {}"),
@@ -55,12 +57,15 @@ _SHARE_REWORDED, _SHARE_REOPENED, _SHARE_WITH_A_CLOSING = 0.5, 0.6, 0.15
 def restyled(text: str, form: Form, rng: random.Random) -> str:
     """A text that means the same. The source's values stay as they are."""
     values = " ".join(value.text for value in form.values).lower()
+    named = content_stems(form.plain)
 
     def reworded(match: regex.Match[str]) -> str:
         old, plural = match[1], match[2]
-        if old in values or rng.random() >= _SHARE_REWORDED:
+        # Where a source has both a price and a cost, the two are no synonyms.
+        others = [word for word in _ALIKE[old] if not (content_stems(word) - content_stems(old)) & named]
+        if old in values or not others or rng.random() >= _SHARE_REWORDED:
             return match[0]
-        return _inflected(rng.choice(_ALIKE[old]), plural)
+        return _inflected(rng.choice(others), plural)
 
     text = _REWORDABLE.sub(reworded, text)
     if form.genre != "query":

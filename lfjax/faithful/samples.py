@@ -34,7 +34,7 @@ def _judged(form: forms.Form, text: str, references: Sequence[str], found: Seque
         return wrong(form, text, None, span_of(found[0].text, text) if len(found) == 1 else None)
     # It lacks a word of the source that every reference has, and has no word of its own that could stand for it.
     alignment, known = align(form, text), content_stems(" ".join(references))
-    always_said = set(alignment.lone_in_source).difference(*(align(form, r).lone_in_source for r in references))
+    always_said = alignment.unsaid.difference(*(align(form, reference).unsaid for reference in references))
     own_words = content_stems(" ".join(text[start:end] for start, end in alignment.lone_in_text)) - known
     if references and always_said and not own_words:
         return wrong(form, text)

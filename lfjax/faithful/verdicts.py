@@ -9,7 +9,7 @@ from jaxtyping import Float
 from lfjax.faithful.cases import Verdict
 from lfjax.faithful.inputs import NEITHER, SOURCE, TEXT, Encoded
 from lfjax.forms.form import Form, Problem, Span
-from lfjax.forms.words import fold, stem, words_in
+from lfjax.forms.words import words_in
 
 _MOST_SUSPECTS = 3
 # A word is suspect if its log-odds of an error are within this of the likeliest word's, or are above even.
@@ -36,8 +36,7 @@ def verdict_of(form: Form, text: str, encoded: Encoded, outputs: Float[np.ndarra
 
 def _unsaid(form: Form, encoded: Encoded) -> int:
     """How many different words of a logical form the text lacks. A translation lacks nearly all, which says nothing."""
-    plain, lone, *_ = encoded.alignment
-    return 0 if form.genre == "sentence" else len({stem(fold(plain[start:end])) for start, end in lone})
+    return 0 if form.genre == "sentence" else len(encoded.alignment.unsaid)
 
 
 def _runs(text: str, side: int, encoded: Encoded, errors: Float[np.ndarray, "tokens"], least: float) -> Iterator[Span]:

@@ -9,7 +9,7 @@ from lfjax.forms.cues import CUES
 from lfjax.forms.dates import as_dates
 from lfjax.forms.form import Form, Span, splice
 from lfjax.forms.reading import Reading, sex_of
-from lfjax.forms.words import FUNCTION_WORDS, Word, content_stems, keys_of, stem
+from lfjax.forms.words import FUNCTION_WORDS, Word, content_stems, fold, keys_of, stem
 
 CLAUSE_END = regex.compile(r"[\n;]|[.,] ")
 _DEFINITION = regex.compile(r"(.{1,80})(?:[:=]|--|\b(?:means|stands for|is)\b)(.{1,160})")
@@ -29,6 +29,11 @@ class Alignment(NamedTuple):
     lone_in_text: list[Span]
     from_context: list[Span]
     """Words of the text that only the context has. They are no inventions."""
+
+    @property
+    def unsaid(self) -> set[str]:
+        """The stems of the source's words that the text lacks."""
+        return {stem(fold(self.plain[start:end])) for start, end in self.lone_in_source}
 
 
 def align(form: Form, text: str, context: str = "") -> Alignment:

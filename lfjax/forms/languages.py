@@ -58,6 +58,11 @@ def read(source: str, language: str | None = None) -> Form:
     return importlib.import_module(f"lfjax.forms.{LANGUAGES[FALLBACK].module}").read(source)
 
 
+def likely_language(source: str) -> str:
+    """By its opening alone, which is far quicker than reading it."""
+    return next(name for name, language in LANGUAGES.items() if regex.match(language.opening, source))
+
+
 def may_be_in(source: str, languages: Collection[str], language: str | None = None) -> bool:
     """Whether a source is read as one of these languages, or opens as one does and its parser refused it."""
     found = read(source, language).language

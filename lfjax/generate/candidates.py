@@ -1,15 +1,16 @@
 """Give a candidate list to each row that has none."""
 
-import dataclasses
 import itertools
 import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from lfjax.cache import content_seed
-from lfjax.config import GenerateConfig
+from lfjax.config import Config, GenerateConfig
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import Candidate, Row, one_line, source_key
+from lfjax.generate.copying import foreign_values, mentions
 from lfjax.generate.prompts import prompt_values, task_of
 from lfjax.generate.rendering import Template
 from lfjax.llm.protocol import LLM, Failed, Form, Reply, Request
@@ -21,53 +22,81 @@ log = logging.getLogger(__name__)
 NOTHING_USABLE = "every reply was empty, refused or longer than llm.max_tokens"
 
 
-def sources_without_candidates(rows: Sequence[Row]) -> list[str]:
-    return list(dict.fromkeys(source_key(row.source) for row in rows if not row.candidates))
+def list_key(row: Row) -> str:
+    """Rows with one source and one context share a list."""
+    return f"{source_key(row.source)}\0{row.context}" if row.context else source_key(row.source)
+
+
+def rows_to_generate(rows: Sequence[Row]) -> list[Row]:
+    """One row for each list that is missing."""
+    return list({list_key(row): row for row in rows if not row.candidates}.values())
 
 
 def most_draws(config: GenerateConfig) -> int:
     return config.max_draws or 2 * config.candidates
 
 
-def list_requests(
-    sources: Sequence[str], llm: LLM, pairs: Exemplars, config: GenerateConfig, seed: int
-) -> Iterator[Request]:
-    """A request for each source, named by it."""
-    style = config.prompt if config.prompt != "auto" else "chat" if llm.chats else "completion"
-    template = Template(config.template, style, "generate.template")
-    form: Form = "numbered" if style == "numbered" else "line"
-    max_draws = most_draws(config)
-    if form == "numbered":
-        max_draws = -(-max_draws // config.candidates)
-    # Even a prompt that happens to show none of them may need an answer of several lines.
-    longer = next(([text] for texts in pairs.references.values() for text in texts if "\n" in text.strip()), [])
-    for source, values in zip(sources, prompt_values(sources, pairs, config, seed), strict=True):
-        prompt, own_seed = template.render(**values), content_seed(seed, one_line(source))
-        task = task_of(values, longer)
-        yield Request(prompt, own_seed, config.candidates, max_draws, form, source, task, needs_text=True)
+def list_requests(rows: Sequence[Row], llm: LLM, pairs: Exemplars, config: Config) -> Iterator[Request]:
+    """A request for each row, named by its `list_key`."""
+    return (request for request, _ in _requests_with_values(rows, llm, pairs, config))
 
 
 def candidate_lists(
-    sources: Sequence[str], llm: LLM, pairs: Exemplars, config: GenerateConfig, seed: int
+    rows: Sequence[Row], llm: LLM, pairs: Exemplars, config: Config
 ) -> Iterator[tuple[str, list[Candidate] | str]]:
-    """Each source with its list, or with the reason that it has none, in any order."""
-    draws = unusable = 0
-    with progress_bar("Generating", len(sources), "lists") as bar:
-        for request in answered(llm, list_requests(sources, llm, pairs, config, seed)):
-            replies = request.results()
+    """Each row's `list_key` with its list, or with the reason that it has none, in any order."""
+    foreign: dict[str, list[str]] = {}
+
+    def requests() -> Iterator[Request]:
+        for row, (request, values) in zip(rows, _requests_with_values(rows, llm, pairs, config), strict=True):
+            # The papers' prompts give the papers' lists, whole.
+            shown = values["exemplars"] if config.generate.shows_plain else []
+            foreign[request.name] = foreign_values(row, [each["given"] for each in shown], config.data.language)
+            yield request
+
+    draws, unusable, all_copied = 0, 0, set()
+    with progress_bar("Generating", len(rows), "lists") as bar:
+        for request in answered(llm, requests()):
+            replies, values = request.results(), foreign.pop(request.name)
             draws += len(replies)
             unusable += sum(not reply.text for reply in replies)
+            own = _tally([reply for reply in replies if not mentions(reply.text, values)], config.generate.candidates)
             bar.update()
-            # A list that a failed call left short is no list yet. Its draws are cached, so only the rest are redone.
-            yield request.name, request.failure or _tally(replies, config.candidates) or _why_unusable(request)
+            if any(reply.text for reply in replies) and not (own or request.failure):
+                all_copied.add(request.name)
+            else:
+                # A list that a failed call left short is no list yet. Its draws are cached, and only the rest redone.
+                yield request.name, request.failure or own or _why_unusable(request)
     if unusable:
         log.warning("Dropped %d of %d draws that were empty, refused or longer than llm.max_tokens.", unusable, draws)
+    if all_copied:
+        again = [row for row in rows if list_key(row) in all_copied]
+        yield from candidate_lists(again, llm, pairs, config.override({"generate.exemplars": 0}))
 
 
-def single_draw(config: GenerateConfig) -> GenerateConfig:
-    """The settings that ask for one text, in one draw."""
-    prompt = "auto" if config.prompt == "numbered" and not config.template else config.prompt
-    return dataclasses.replace(config, candidates=1, max_draws=1, prompt=prompt)
+def _requests_with_values(
+    rows: Sequence[Row], llm: LLM, pairs: Exemplars, config: Config
+) -> Iterator[tuple[Request, dict[str, Any]]]:
+    settings = config.generate
+    style = settings.prompt if settings.prompt != "auto" else "chat" if llm.chats else "completion"
+    template = Template(settings.template, style, "generate.template")
+    form: Form = "numbered" if style == "numbered" else "line"
+    size, draws = settings.candidates, most_draws(settings)
+    if form == "numbered":
+        draws = -(-draws // size)
+    # Even a prompt that happens to show none of them may need an answer of several lines.
+    longer = next(([text] for texts in pairs.references.values() for text in texts if "\n" in text.strip()), [])
+    for row, values in zip(rows, prompt_values(rows, pairs, config), strict=True):
+        prompt, seed = template.render(**values), content_seed(config.data.seed, one_line(row.source))
+        yield Request(prompt, seed, size, draws, form, list_key(row), task_of(values, longer), needs_text=True), values
+
+
+def single_draw(config: Config) -> Config:
+    """The settings that ask for one greedy text, in one draw."""
+    settings = config.generate
+    prompt = "auto" if settings.prompt == "numbered" and not settings.template else settings.prompt
+    one = {"generate.candidates": 1, "generate.max_draws": 1, "generate.prompt": prompt}
+    return config.override(one | {"llm.temperature": 0.0})
 
 
 def only_text(request: Request, *, is_api: bool) -> str:

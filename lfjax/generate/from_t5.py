@@ -1,5 +1,6 @@
 """The fine-tuned T5 as a generator."""
 
+import functools
 from collections.abc import Sequence
 
 from lfjax.config import Config
@@ -11,7 +12,6 @@ from lfjax.models.checkpoint import Checkpoint
 from lfjax.progress import progress_bar
 from lfjax.seq2seq.model import Output, Seq2Seq
 
-NOTHING_ENDED = "the fine-tuned T5 wrote nothing that ended within finetuned.max_output_tokens"
 _SOURCES_AT_ONCE = 256
 
 
@@ -20,17 +20,13 @@ def generator_input(source: str, config: Config) -> str:
 
 
 class FromT5:
-    def __init__(self, config: Config, resources: Resources) -> None:
+    def __init__(self, config: Config, resources: Resources, _: str) -> None:
         self._config, self._folder = config, resources.finetuned
-        checkpoint = Checkpoint("the fine-tuned T5", self._folder, "finetuned.model", local=True)
-        self._t5 = Seq2Seq(checkpoint, config.finetuned.max_tokens, config.precision)
 
     def verify(self) -> None:
         """The stage that trains it has checked it."""
 
     def __call__(self, rows: Sequence[Row]) -> list[list[Candidate] | str]:
-        if not self._folder.exists():
-            raise UserError("generate.generators: this run has no fine-tuned T5. Name `finetuned` when you train.")
         settings, inputs = self._config.finetuned, [generator_input(row.source, self._config) for row in rows]
         lists: list[list[Candidate] | str] = []
         with progress_bar("Writing with the T5", len(inputs), "lists") as bar:
@@ -38,9 +34,16 @@ class FromT5:
                 beams = self._t5.search(
                     inputs[start : start + _SOURCES_AT_ONCE], settings.beams, settings.max_output_tokens
                 )
-                lists += [_candidates(outputs) or NOTHING_ENDED for outputs in beams]
+                lists += map(_candidates, beams)
                 bar.update(len(beams))
         return lists
+
+    @functools.cached_property
+    def _t5(self) -> Seq2Seq:
+        if not (self._folder and self._folder.exists()):
+            raise UserError("generate.generators: there is no fine-tuned T5. Name `finetuned` when you train a run.")
+        checkpoint = Checkpoint("the fine-tuned T5", self._folder, "finetuned.model", local=True)
+        return Seq2Seq(checkpoint, self._config.finetuned.max_tokens, self._config.precision)
 
 
 def _candidates(outputs: Sequence[Output]) -> list[Candidate]:

@@ -32,7 +32,7 @@ def judge_requests(rows: Sequence[Row], pairs: Exemplars, config: Config) -> Ite
     """One request for each distinct list that leaves a choice."""
     template = Template(config.judge.template, "judge", "judge.template")
     lists = {_name(row): row for row in rows if len(set(row.texts)) > 1}
-    shown = prompt_values([row.source for row in lists.values()], pairs, config.generate, config.data.seed)
+    shown = prompt_values(list(lists.values()), pairs, config.override({"generate.shows": "source"}))
     for (name, row), values in zip(lists.items(), shown, strict=True):
         seed = content_seed(config.data.seed, content_key(one_line(row.source), row.texts))
         # Shuffled, because early draws are likelier ones and a model favours early places.

@@ -2,27 +2,31 @@
 
 import functools
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple, Protocol
 
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
-from lfjax.data.rows import Candidate, Row, source_key
+from lfjax.data.rows import LITERAL, Candidate, Row
 from lfjax.errors import UserError, suggest
+from lfjax.generate.candidates import list_key, rows_to_generate, single_draw
 from lfjax.llm.api.ledger import Ledger
 
 GENERATORS = {
-    "llm": "lfjax.generate.from_llm:FromLLM",
     "finetuned": "lfjax.generate.from_t5:FromT5",
+    "llm": "lfjax.generate.from_llm:FromLLM",
+    LITERAL: "lfjax.generate.from_rules:FromRules",
 }
-"""Each is made from a config and the run's resources, and is imported only once a row needs it."""
+"""In the order of asking. Each is made from a config, the resources and its origin, once a row needs it."""
+NOTHING_WRITTEN = "no generator could write a text for it"
 
 
 class Resources(NamedTuple):
     exemplars: Exemplars
     ledger: Ledger
-    finetuned: Path
+    finetuned: Path | None
     """The folder of the fine-tuned T5, which a run may lack."""
 
 
@@ -31,58 +35,87 @@ class Generator(Protocol):
         """Fetch and check what it needs, so that a fault shows before a long stage."""
 
     def __call__(self, rows: Sequence[Row]) -> list[list[Candidate] | str]:
-        """For each row, its candidates or the reason that it has none. The rows' sources differ."""
+        """For each row, its candidates, of which there may be none, or the reason that it failed."""
 
 
-class Pool:
-    def __init__(self, openers: Mapping[str, Callable[[], Generator]]) -> None:
-        self._openers = openers
+@dataclass
+class Step:
+    origin: str
+    open: Callable[[], Generator]
 
     @functools.cached_property
-    def generators(self) -> dict[str, Generator]:
-        return {name: open_generator() for name, open_generator in self._openers.items()}
+    def generator(self) -> Generator:
+        return self.open()
+
+
+Settled = Callable[[Sequence[Row]], list[bool]]
+"""Says of each row whether it has a candidate that is good enough."""
+
+
+class Pool(NamedTuple):
+    steps: Sequence[Step] = ()
+    settled: Settled | None = None
+    """With it, a step is taken only for the rows that the steps before it have not settled."""
 
     def fill(self, rows: Sequence[Row]) -> list[Row]:
-        """The rows in order. Given candidates stay, and the other rows of one source share one list.
+        """The rows in order. Given candidates stay, and rows with one source and context share one list.
 
-        A generator that fails leaves its reason in `failure`, even if another fills the list.
+        An LLM that fails leaves its reason in `failure`, even if another generator fills the list.
         """
-        bare = {source_key(row.source): row for row in rows if not row.candidates}
-        if not (bare and self._openers):
+        if not (self.steps and (bare := rows_to_generate(rows))):
             return [row.as_given() for row in rows]
-        lists: dict[str, dict[str, Candidate]] = {source: {} for source in bare}
-        failures: dict[str, str] = {}
-        for name, generator in self.generators.items():
-            for source, written in zip(bare, generator(list(bare.values())), strict=True):
-                if isinstance(written, str):
-                    failures.setdefault(source, written)
-                else:
-                    _add(lists[source], written, name)
-
-        def filled(row: Row) -> Row:
-            source = source_key(row.source)
-            row = row.with_candidates(list(lists[source].values()))
-            return (
-                row.model_copy(update={"failure": failures.get(source)}) if source in failures or row.failure else row
-            )
-
-        return [row.as_given() if row.candidates else filled(row) for row in rows]
+        lists, waiting = {list_key(row): _List() for row in bare}, bare
+        for number, step in enumerate(self.steps):
+            if self.settled and number and waiting and step.origin != LITERAL:
+                settled = self.settled([lists[list_key(row)].given_to(row) for row in waiting])
+                waiting = [row for row, done in zip(waiting, settled, strict=True) if not done]
+            # A rendering costs nothing, and agreeing with it speaks for another text.
+            if asked := bare if step.origin == LITERAL else waiting:
+                for row, written in zip(asked, step.generator(asked), strict=True):
+                    lists[list_key(row)].add(written, step.origin)
+        return [row.as_given() if row.candidates else lists[list_key(row)].given_to(row) for row in rows]
 
 
-def open_pool(config: Config, resources: Resources) -> Pool:
-    def open_generator(name: str) -> Generator:
-        return pkgutil.resolve_name(GENERATORS[name])(config, resources)
+class _List:
+    def __init__(self) -> None:
+        self._by_text: dict[str, Candidate] = {}
+        self._failures: dict[str, str] = {}
 
-    for name in config.generate.generators or [""]:
+    def add(self, written: list[Candidate] | str, origin: str) -> None:
+        """A text that two generators wrote belongs to the first, and has the draws of both."""
+        if isinstance(written, str):
+            self._failures[origin] = written
+            return
+        self._failures.pop(origin, None)
+        for candidate in written:
+            if first := self._by_text.get(candidate.text):
+                first.count = (first.count or 1) + (candidate.count or 1)
+            else:
+                self._by_text[candidate.text] = candidate.model_copy(update={"origin": origin})
+
+    def given_to(self, row: Row) -> Row:
+        failure = next(iter(self._failures.values()), None if self._by_text else NOTHING_WRITTEN)
+        row = row.with_candidates(list(self._by_text.values()))
+        return row.model_copy(update={"failure": failure}) if failure or row.failure else row
+
+
+def open_pool(config: Config, resources: Resources, settled: Settled | None = None) -> Pool:
+    """With `settled`, every LLM gives its greedy text before any draws a list."""
+    names = config.generate.generators
+    if names == ("auto",):  # `train` resolves this by its data, so nothing has been trained
+        names = ("llm", LITERAL)
+    for name in names or [""]:
         if name not in GENERATORS:
             raise UserError(f"generate.generators: there is no generator {name!r}. {suggest(name, GENERATORS)}")
-    return Pool({name: functools.partial(open_generator, name) for name in config.generate.generators})
 
+    def step(name: str, origin: str, settings: Config) -> Step:
+        return Step(origin, lambda: pkgutil.resolve_name(GENERATORS[name])(settings, resources, origin))
 
-def _add(by_text: dict[str, Candidate], written: list[Candidate], origin: str) -> None:
-    """A text that two generators wrote belongs to the first, and has the draws of both."""
-    for candidate in written:
-        if first := by_text.get(candidate.text):
-            first.count = (first.count or 1) + (candidate.count or 1)
-        else:
-            by_text[candidate.text] = candidate.model_copy(update={"origin": origin})
+    steps, greedy = [], single_draw(config)
+    for name in filter(names.__contains__, GENERATORS):
+        if name != "llm":
+            steps.append(step(name, name, config))
+            continue
+        for settings in [greedy, config] if settled and greedy != config else [config]:
+            steps += [step(name, origin, settings) for origin in config.pool_llms()]
+    return Pool(steps, settled)

@@ -2,43 +2,42 @@
 
 import random
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lfjax.cache import content_seed
-from lfjax.config import GenerateConfig
+from lfjax.config import Config, GenerateConfig
 from lfjax.data.exemplars import Exemplars
-from lfjax.data.rows import one_line, source_key
+from lfjax.data.rows import Row, one_line, source_key
+from lfjax.forms import read
+from lfjax.forms.shape import shape
 from lfjax.llm.protocol import Task
 from lfjax.llm.replies import single_spaced
 
 _LABEL = re.compile(r"[\s#*]*\w[\w ]{0,39}\**:(?!\S)")
 
 
-def prompt_values(
-    sources: Sequence[str], pairs: Exemplars, config: GenerateConfig, seed: int
-) -> Iterator[dict[str, Any]]:
-    """A template's variables for each source. No exemplar has that source."""
-    shown: Iterable[list[str]]
-    if config.exemplar_search == "tfidf":
-        # The nearest goes last, where a small model copies from most.
-        shown = ([found.source for found in reversed(near)] for near in pairs.nearest(sources, config.exemplars))
-    else:
-        distinct = [source for source in pairs.sources if source == pairs.spellings_of(source)[0]]
-        shown = (_random_sources(source, distinct, pairs, config.exemplars, seed) for source in sources)
-    for source, others in zip(sources, shown, strict=True):
+def prompt_values(rows: Sequence[Row], pairs: Exemplars, config: Config) -> Iterator[dict[str, Any]]:
+    """A template's variables for each row. No exemplar has its source."""
+    settings = config.generate
+    for row, others in zip(rows, _exemplar_sources([row.source for row in rows], pairs, config), strict=True):
         exemplars = [
-            {"source": shown_text(other, config), "text": shown_text(tidy(_text_of(other, pairs, seed)), config)}
+            {
+                "source": _shown_source(other, config),
+                "text": shown_text(tidy(_text_of(other, pairs, config.data.seed)), settings),
+                "given": other,
+            }
             for other in others
         ]
         yield {
-            "source": shown_text(source_key(source), config),
+            "source": _shown_source(row.source, config),
+            "context": shown_text(row.context.strip(), settings),
             "exemplars": exemplars,
             "several_lines": any("\n" in exemplar["text"] for exemplar in exemplars),
-            "instruction": config.instruction,
-            "source_label": config.source_label,
-            "text_label": config.text_label,
-            "count": config.candidates,
+            "instruction": settings.instruction,
+            "source_label": settings.source_label,
+            "text_label": settings.text_label,
+            "count": settings.candidates,
         }
 
 
@@ -60,6 +59,22 @@ def shown_text(text: str, config: GenerateConfig) -> str:
     if any(line.lstrip().startswith(labels) or _LABEL.match(line) for line in lines[1:]):
         return "    ".join(lines)
     return text
+
+
+def _shown_source(source: str, config: Config) -> str:
+    if config.generate.shows_plain and (form := read(source, config.data.language)).genre != "sentence":
+        source = form.plain
+    return shown_text(source_key(source), config.generate)
+
+
+def _exemplar_sources(sources: Sequence[str], pairs: Exemplars, config: Config) -> Iterator[list[str]]:
+    search, count = config.generate.exemplar_search, config.generate.exemplars
+    if search == "random":
+        distinct = [source for source in pairs.sources if source == pairs.spellings_of(source)[0]]
+        return (_random_sources(source, distinct, pairs, count, config.data.seed) for source in sources)
+    nearest = pairs.nearest(sources, count, str if search == "tfidf" or config.data.language == "text" else shape)
+    # The nearest goes last, where a small model copies from most.
+    return ([found.source for found in reversed(near)] for near in nearest)
 
 
 def _text_of(source: str, pairs: Exemplars, seed: int) -> str:

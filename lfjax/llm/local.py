@@ -6,7 +6,7 @@ import weakref
 from collections.abc import Iterable, Iterator
 
 from lfjax.cache import content_key, content_seed
-from lfjax.config import LLMConfig, Precision
+from lfjax.config import LLMConfig, Precision, field_name
 from lfjax.decoding.llama_slots import LlamaSlots
 from lfjax.decoding.loop import decode
 from lfjax.decoding.searches import Draw, Job
@@ -33,7 +33,7 @@ class LocalLLM:
     def __init__(self, config: LLMConfig, precision: Precision, section: str = "llm") -> None:
         self._config = config
         self._dtype = compute_dtype(precision)
-        self.checkpoint = find_checkpoint(config.model, f"{section}.model", llama.MODEL_TYPES)
+        self.checkpoint = find_checkpoint(config.model, field_name(section, "model"), llama.MODEL_TYPES)
         self._context = llama.LlamaConfig.of(self.checkpoint).context
         self._tokenizer = self.checkpoint.tokenizer
         self._framer = ChatTemplate(self.checkpoint)

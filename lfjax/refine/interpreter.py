@@ -55,8 +55,8 @@ class Interpreter:
         emptied = [deletes_all(actions, draft.text) for draft, actions in jobs]
         sources = [source_key(draft.source) for draft, _ in jobs]
         anew = list(dict.fromkeys(itertools.compress(sources, emptied)))
-        settings, seed = single_draw(self._config.generate), self._config.data.seed
-        fresh = self._ask(list_requests(anew, self._llm, self._references, settings, seed), len(anew))
+        rows = [Row(source=source) for source in anew]
+        fresh = self._ask(list_requests(rows, self._llm, self._references, single_draw(self._config)), len(anew))
         written = dict(zip(anew, fresh, strict=True))
         edited = iter(self.few_shot([job for job, empty in zip(jobs, emptied, strict=True) if not empty]))
         return [written[source] if empty else next(edited) for source, empty in zip(sources, emptied, strict=True)]

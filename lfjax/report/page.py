@@ -44,8 +44,8 @@ def render(
     ordered = [output for output in ordered if id(output) not in shown]
     cut = min(_WORST, -(-len(ordered) // 3))
     worst, rest = ordered[:cut], ordered[cut:]
-    confidence = [dict(output.row).get("confidence") for output in outputs]
-    scores = [output.score for output in outputs]
+    judged = [output for output in outputs if dict(output.row).get("confidence") is not None]
+    confidence, scores = [dict(output.row)["confidence"] for output in judged], [output.score for output in judged]
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
     environment.filters["clip"] = lambda text: (
         text if len(text) <= _CHARACTERS_SHOWN else f"{text[:_CHARACTERS_SHOWN]}…"
@@ -57,7 +57,7 @@ def render(
         tables=tables,
         metric=metric,
         intervals=charts.intervals(results, metric),
-        kept_share=None if None in confidence else charts.kept_share(confidence, scores, metric),  # type: ignore[arg-type]
+        kept_share=charts.kept_share(confidence, scores, metric) if judged else None,
         curves={name: charts.losses(history, name) for name, history in histories.items()},
         readings={
             "Outputs with problems": doubted,

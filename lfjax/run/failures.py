@@ -8,6 +8,7 @@ from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
 from lfjax.errors import UserError
 from lfjax.generate.candidates import NOTHING_USABLE
+from lfjax.generate.pool import NOTHING_WRITTEN
 from lfjax.run.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -17,7 +18,7 @@ MOST_FAILED_SHARE = 0.01
 
 def call_failed(row: Row, config: Config) -> bool:
     """That a model in process wrote nothing usable is a result: it would only say the same again."""
-    return bool(row.failure) and (config.llm.is_api or row.failure != NOTHING_USABLE)
+    return bool(row.failure) and (config.generates_by_api or row.failure not in (NOTHING_USABLE, NOTHING_WRITTEN))
 
 
 def failed_rewrites(folder: RunFolder) -> int:

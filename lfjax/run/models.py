@@ -12,7 +12,6 @@ from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
-from lfjax.faithful.calibration import Calibration
 from lfjax.faithful.cases import Pair, Verdict
 from lfjax.faithful.judge import Judge
 from lfjax.forms import Problem, read
@@ -37,13 +36,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-_PAIRS_AT_FIRST = 256
+_PAIRS_AT_FIRST, _RECENT_PAIRS = 256, 10_000
 
 
 class RunModels:
     def __init__(self, folder: RunFolder, config: Config, ledger: Ledger, memo: Memo) -> None:
         self.folder, self.config, self.ledger, self._memo = folder, config, ledger, memo
         self._metrics: dict[str, Metric] = {}
+        self._recent: dict[Pair, Verdict] = {}
 
     def predictor(self, pool: Pool | None = None) -> Predictor:
         """With all that dev has fitted so far. Without a pool, a row that has no candidates stays so."""
@@ -56,7 +56,7 @@ class RunModels:
         if folder.confidence.exists():
             confidence = folder.read_fitted(folder.confidence, Confidence)
         selector = folder.read_fitted(folder.selection, Selection)
-        return Predictor(pool or Pool({}), self.meter(self.config.fuses_parser), selector, editor, confidence)
+        return Predictor(pool or Pool(), self.meter(self.config.fuses_parser), selector, editor, confidence)
 
     def meter(self, with_parser: bool) -> SignalMeter:
         def parse(rows: Sequence[Row]) -> list[list[float]]:
@@ -76,11 +76,10 @@ class RunModels:
 
     @property
     def checker(self) -> Checker:
-        folder, language = self.folder, self.config.data.language
         if not self.config.learns_faithfulness:
-            return Checker(language)
-        calibration = folder.read_fitted(folder.calibration, Calibration) if folder.calibration.exists() else None
-        return Checker(language, self._verdicts, calibration)
+            return Checker(self.config.data.language)
+        calibration = self.folder.read_calibration(self.config.faithfulness)
+        return Checker(self.config.data.language, self._verdicts, calibration)
 
     def score(self, lists: Sequence[TextList]) -> list[list[float]]:
         if not self.config.learns_faithfulness:
@@ -89,9 +88,14 @@ class RunModels:
         return [[next(verdicts).score for _ in texts] for _, texts in lists]
 
     def _verdicts(self, pairs: Sequence[Pair]) -> list[Verdict]:
-        # From the cache, a tuple comes back as a list.
-        found = self._memo(lambda: self.judge.identity, pairs, self.judge, "Checking", _PAIRS_AT_FIRST)
-        return [Verdict(score, odds, [Problem(*p) for p in suspects], whole) for score, odds, suspects, whole in found]
+        known = {pair: verdict for pair in pairs if (verdict := self._recent.get(pair))}
+        new = [pair for pair in pairs if pair not in known]
+        found = self._memo(lambda: self.judge.identity, new, self.judge, "Checking", _PAIRS_AT_FIRST)
+        for pair, (score, odds, suspects, whole) in zip(new, found, strict=True):
+            known[pair] = Verdict(score, odds, [Problem(*suspect) for suspect in suspects], whole)
+        # The pool has a row's texts judged after each generator, and the selector once more.
+        self._recent = self._recent | known if len(self._recent) < _RECENT_PAIRS else known
+        return [known[pair] for pair in pairs]
 
     def count_cuts(self, rows: Sequence[Row]) -> int:
         if cuts := self.scorer.layouts.count_cuts(as_shown(rows, self.config)):

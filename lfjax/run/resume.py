@@ -20,9 +20,10 @@ HARMLESS = (
     *(f"llm.{name}" for name in ("concurrency", "retries", "timeout", "budget", "token_budget", "batch")),
     *(f"{llm}.{side}_price" for llm in ("llm", "interpreter") for side in ("input", "output")),
     *(f"{t5}.{name}" for t5 in ("parser", "finetuned", "programmer") for name in ("pairs_at_once", "recompute")),
-    *("reranker.memory_gb", "reranker.cache_gb"),
+    *("generate.prices", "reranker.memory_gb", "reranker.cache_gb"),
     # Only evaluation, `predict` and `check` read them, and those start afresh each time.
-    *("evaluate.", "judge.", "refine.corpus_stop", "refine.final"),
+    *("evaluate.", "judge.", "refine.corpus_stop", "refine.final", "generate.ask", "generate.enough"),
+    *("faithfulness.scale", "faithfulness.shift"),
 )
 """The config fields, by prefix, that may differ when a run resumes."""
 

@@ -6,13 +6,14 @@ from typing import NamedTuple
 
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
-from lfjax.data.rows import Row, admitted, one_line
+from lfjax.data.rows import Row, admitted
 from lfjax.data.splits import Data, merge_references
 from lfjax.generate.pool import Resources
 from lfjax.models import bert
 from lfjax.models.checkpoint import Checkpoint, find_checkpoint
 from lfjax.run.folder import RunFolder
 from lfjax.run.models import models_at_work
+from lfjax.text import canonical
 
 
 class Sizes(NamedTuple):
@@ -38,14 +39,29 @@ class Workspace:
         return Data(splits, self.given.pairs)
 
     @functools.cached_property
+    def base(self) -> RunFolder | None:
+        if not self.config.base:
+            return None
+        base = RunFolder(self.config.base)
+        base.finished_config({}, ())
+        return base
+
+    @functools.cached_property
     def base_pairs(self) -> list[Row]:
         """The base run's, but for any whose source this run has pairs of its own for, or is judged on."""
-        own = {one_line(row.source) for row in [*self.given.pairs, *self.given.rows]}
-        pairs = RunFolder(self.config.base).read_exemplars() if self.config.base else []
-        return [row for row in pairs if one_line(row.source) not in own]
+        own = {canonical(row.source) for row in [*self.given.pairs, *self.given.rows, *self.given.held_out]}
+        return [row for row in (self.base.read_all_pairs() if self.base else []) if canonical(row.source) not in own]
+
+    @functools.cached_property
+    def seen_by_base(self) -> list[Row]:
+        learnt = {canonical(row.source) for row in (self.base.read_trained_on() if self.base else [])}
+        judged_on = {row.source for split, rows in self.given.splits.items() if split != "train" for row in rows}
+        return [Row(source=source) for source in sorted(judged_on) if canonical(source) in learnt]
 
     @functools.cached_property
     def exemplars(self) -> Exemplars:
+        if self.config.base and self.folder.candidates("train").exists():  # the base may be gone
+            return self.models.exemplars
         return Exemplars([*self.given.pairs, *self.base_pairs])
 
     @property
@@ -54,7 +70,8 @@ class Workspace:
 
     @functools.cached_property
     def encoder(self) -> Checkpoint:
-        return find_checkpoint(self.config.reranker.model, "reranker.model", bert.MODEL_TYPES)
+        name = str(self.folder.reranker) if self.folder.training.exists() else self.config.reranker.model
+        return find_checkpoint(name, "reranker.model", bert.MODEL_TYPES)
 
     @functools.cached_property
     def sizes(self) -> Sizes:

@@ -58,7 +58,9 @@ def faithful_first(selection: Selection) -> Selection:
     weights = dict(selection.weights)
     mixes = [method for method in ("fused", FUSED_WITHOUT_LOGPROB) if method in weights]
     for method in mixes:
-        weights[method] = weights[method] | {"faithful": max(weights[method]["faithful"], 0) + _WORTH_OF_FAITHFUL}
+        weights[method] = weights[method] | {
+            "faithful": max(weights[method].get("faithful", 0), 0) + _WORTH_OF_FAITHFUL
+        }
     rest = [method for method in selection.preference if method not in mixes]
     return dataclasses.replace(selection, weights=weights, preference=[*mixes, *rest])
 

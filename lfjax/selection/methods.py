@@ -45,7 +45,7 @@ class Selection:
 
     def tied(self, method: str, signals: Signals) -> list[int]:
         """The candidates that share first place."""
-        return best_of(mix(self.weights_for(method, signals), signals))
+        return best_of(self._ranking(method, signals))
 
     def method_for(self, signals: Signals) -> str:
         """`final` if it suits this list, and else `fused`, which makes do with any signals."""
@@ -56,8 +56,12 @@ class Selection:
     def order(self, signals: Signals, texts: Sequence[str]) -> list[int]:
         """The candidates, best first and blanks last. A tie goes by the mix, the score and then the text."""
         methods = self.method_for(signals), "fused", "reranker"
-        losses = [-mix(self.weights_for(method, signals), signals).round(_DECIMALS) for method in methods]
+        losses = [-self._ranking(method, signals).round(_DECIMALS) for method in methods]
         return sorted(range(len(texts)), key=lambda i: (not texts[i].strip(), *(loss[i] for loss in losses), texts[i]))
+
+    def _ranking(self, method: str, signals: Signals) -> Column:
+        """A literal rendering is the last resort, so it comes last."""
+        return np.where(signals.get("literal", 0) == 1, -np.inf, mix(self.weights_for(method, signals), signals))
 
 
 def mix(weights: Weights, signals: Signals) -> Column:

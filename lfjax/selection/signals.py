@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float
 
 from lfjax.data.exemplars import Exemplars
-from lfjax.data.rows import Row
+from lfjax.data.rows import LITERAL, Row
 from lfjax.selection.overlap import consensus
 from lfjax.selection.precedent import Likeness, likeness
 
@@ -62,6 +62,7 @@ SIGNALS = {
     "faithful": Signal(_field("faithful"), prior=0.3, trained=True, metric="faithful"),
     "logprob": Signal(_field("logprob"), prior=0.3),
     "count": Signal(_field("count"), prior=None),
+    "literal": Signal(lambda lists: ([c.origin == LITERAL or None for c in r.candidates] for r in lists.rows), None),
     "share": Signal(lambda lists: (draws / draws.sum() for draws in map(_draws, lists.rows))),
     "length": Signal(lambda lists: (np.log1p(list(map(len, row.texts))) for row in lists.rows)),
     "consensus": Signal(lambda lists: (consensus(row.texts, _draws(row)) for row in lists.rows), 0.3, metric="chrf"),

@@ -1,15 +1,14 @@
 """Generate and label every split's lists, and later try again for the rows that failed."""
 
-import dataclasses
 import logging
 
 from lfjax import hosts
 from lfjax.config import Config
 from lfjax.data.files import write_rows
-from lfjax.data.rows import Row
+from lfjax.data.rows import LITERAL, Row
 from lfjax.data.splits import require_enough
 from lfjax.errors import UserError
-from lfjax.generate.candidates import single_draw, sources_without_candidates
+from lfjax.generate.candidates import rows_to_generate, single_draw
 from lfjax.generate.pool import open_pool
 from lfjax.llm.backends import open_llm
 from lfjax.run.failures import MOST_FAILED_SHARE
@@ -32,25 +31,28 @@ def plan(work: Workspace) -> Plan:
         raise UserError("A programmer needs references in every split: it learns from them, and is judged by them.")
     require_enough(work.data, config.data)
     flops = metric_flops(work, labelling.label_names(work), len(work.data.rows))
-    if not (lists := len(sources_without_candidates(work.data.rows))) or "llm" not in config.generate.generators:
+    if (lists := len(rows_to_generate(work.data.rows))) and config.generate.generators == (LITERAL,):
+        raise UserError("generate.generators: training needs llm or finetuned. `predict` can do with literal alone.")
+    if not lists or "llm" not in config.generate.generators:
         return Plan([], flops)
-    if not config.edits and not any(row.candidates for row in splits["dev"]):
+    has_rivals = "finetuned" in config.generate.generators or config.generate.more_llms
+    if not (config.edits or has_rivals or any(row.candidates for row in splits["dev"])):
         _require_variety(config)
-    llm = open_llm(config.llm, config.precision, work.models.ledger)
-    prompt = (config.generate.exemplars + 1) * (source_tokens + text_tokens + 6)
-    return Plan(
-        [
-            f"Generate {lists:,} lists of up to {config.generate.candidates} with {config.llm.model}.",
-            *spending(work, llm),
-        ],
-        flops + token_flops(llm) * (prompt + candidates * text_tokens) * lists,
-    )
+    lines, prompt = [], (config.generate.exemplars + 1) * (source_tokens + text_tokens + 6)
+    for origin, settings in config.pool_llms().items():
+        llm = open_llm(settings, config.precision, work.models.ledger, origin)
+        lines.append(f"Generate {lists:,} lists of up to {config.generate.candidates} with {settings.model}.")
+        lines += spending(work, llm, origin)
+        flops += token_flops(llm) * (prompt + candidates * text_tokens) * lists
+    if work.models.ledger.totals()["requests"]:
+        lines.append(f"This run has spent: {work.models.ledger.summary()}.")
+    return Plan(lines, flops)
 
 
 def check(work: Workspace) -> None:
-    if sources_without_candidates(work.data.rows):
-        for generator in open_pool(work.config, work.resources).generators.values():
-            generator.verify()
+    if rows_to_generate(work.data.rows):
+        for step in open_pool(work.config, work.resources).steps:
+            step.generator.verify()
     labelling.check(work)
 
 
@@ -61,13 +63,14 @@ def build(work: Workspace) -> None:
     _require_few_failures(work, splits, _MOST_FAILED_AGAIN if repeated else MOST_FAILED_SHARE)
     if any(row.failure for rows in splits.values() for row in rows):
         log.warning("%s Training goes on without them.", _failures(work, splits))
+    _write_pairs(work)
     _label_and_write(work, splits)
 
 
 def has_rows_to_retry(work: Workspace) -> bool:
     """Trying again can mend an API's failures. A model in process would only say the same again."""
     written = all(work.folder.candidates(split).exists() for split in work.given.splits)
-    return work.config.llm.is_api and written and work.folder.failed.exists()
+    return work.config.generates_by_api and written and work.folder.failed.exists()
 
 
 def retry(work: Workspace) -> None:
@@ -91,14 +94,21 @@ def _generate(work: Workspace, splits: Splits) -> Splits:
     pool = open_pool(config, work.resources)
     rows = pool.fill(given)
     if config.edits:
-        greedy = {"llm.temperature": 0.0, "generate.generators": ("llm",)}
-        single = dataclasses.replace(config, generate=single_draw(config.generate)).override(greedy)
+        first_llm = {"generate.generators": ("llm",), "generate.more_llms": (), "generate.prices": ()}
+        single = single_draw(config).override(first_llm)
         drafted = rows if single == config else open_pool(single, work.resources).fill(given)
         rows = list(map(_with_initial, rows, drafted))
-    if config.llm.is_api and ledger.totals()["requests"]:
+    if config.generates_by_api and ledger.totals()["requests"]:
         log.info("Spent: %s.", ledger.summary())
     remaining = iter(rows)
-    return {split: [next(remaining) for _ in some] for split, some in splits.items()}
+    filled = {split: [next(remaining) for _ in some] for split, some in splits.items()}
+    return filled | {split: list(map(_without_rendering, splits[split], filled[split])) for split in ("train", "dev")}
+
+
+def _without_rendering(given: Row, filled: Row) -> Row:
+    """No selector ever picks a literal rendering, so there is nothing to learn from one."""
+    kept = [candidate for candidate in filled.candidates if given.candidates or candidate.origin != LITERAL]
+    return filled.with_candidates(kept)
 
 
 def _with_initial(row: Row, drafted: Row) -> Row:
@@ -111,10 +121,19 @@ def _with_initial(row: Row, drafted: Row) -> Row:
 
 def _label_and_write(work: Workspace, splits: Splits) -> None:
     labelled = {split: labelling.label(work, rows, training=split == "train") for split, rows in splits.items()}
-    if pairs := [*work.data.pairs, *work.base_pairs]:
-        write_rows(work.folder.exemplars, pairs)
     for split, rows in labelled.items():
         write_rows(work.folder.candidates(split), rows)
+
+
+def _write_pairs(work: Workspace) -> None:
+    if pairs := [*work.data.pairs, *work.base_pairs]:
+        write_rows(work.folder.exemplars, pairs)
+    # A public set's test pairs stay out of reach, so that `predict` can be measured on them.
+    if not work.config.data.dataset and (held_out := work.given.held_out):
+        write_rows(work.folder.held_out, held_out)
+    if seen := work.seen_by_base:
+        log.warning("The base run was trained on %d of the dev and test sources, whose scores will flatter.", len(seen))
+        write_rows(work.folder.seen_by_base, seen)
 
 
 def _record_failures(work: Workspace, splits: Splits) -> None:
@@ -129,7 +148,7 @@ def _record_failures(work: Workspace, splits: Splits) -> None:
 def _require_few_failures(work: Workspace, splits: Splits, share: float) -> None:
     learnt_from = [*splits["train"], *splits["dev"]]
     failed = sum(bool(row.failure) for row in learnt_from)
-    outage = work.config.llm.is_api and failed > max(1, share * len(learnt_from))
+    outage = work.config.generates_by_api and failed > max(1, share * len(learnt_from))
     if outage or not all(any(row.candidates for row in rows) for rows in splits.values()):
         raise UserError(
             f"{_failures(work, splits)} That is too many to leave out at once. Every reply is saved: the same command "

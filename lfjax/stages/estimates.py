@@ -4,7 +4,7 @@ import statistics
 import textwrap
 from collections.abc import Iterable, Iterator
 
-from lfjax.generate.candidates import list_requests, sources_without_candidates
+from lfjax.generate.candidates import list_requests, rows_to_generate
 from lfjax.llm.api.addresses import address_of
 from lfjax.llm.api.ledger import Usage, describe, estimate_tokens
 from lfjax.llm.local import LocalLLM
@@ -26,29 +26,26 @@ def metric_flops(work: Workspace, names: Iterable[str], rows: int) -> float:
     )
 
 
-def spending(work: Workspace, llm: LLM) -> Iterator[str]:
+def spending(work: Workspace, llm: LLM, origin: str) -> Iterator[str]:
     """A real prompt and, for an API, what the lists that are not yet in the cache will take."""
-    config, ledger, sources = work.config, work.models.ledger, sources_without_candidates(work.data.rows)
-    settings = llm, work.exemplars, config.generate, config.data.seed
-    first = next(list_requests(sources[:1], *settings))
-    prompt = llm.sent_prompt(first)
-    shown = prompt if isinstance(prompt, str) else "\n".join(f"[{role}] {content}" for role, content in prompt)
-    yield "The first prompt:\n" + textwrap.indent(shown, "  | ", lambda line: True)
-    if not config.llm.is_api:
+    config, ledger, rows = work.config, work.models.ledger, rows_to_generate(work.data.rows)
+    if origin == "llm":
+        prompt = llm.sent_prompt(next(list_requests(rows[:1], llm, work.exemplars, config)))
+        shown = prompt if isinstance(prompt, str) else "\n".join(f"[{role}] {content}" for role, content in prompt)
+        yield "The first prompt:\n" + textwrap.indent(shown, "  | ", lambda line: True)
+    if not (settings := config.pool_llms()[origin]).is_api:
         return
     text_tokens = statistics.fmean([estimate_tokens(row.references[0]) for row in work.data.pairs[:1000]] or [30])
     calls = input_tokens = texts = most_calls = 0
-    for request in with_cache(llm, list_requests(sources, *settings)):
+    for request in with_cache(llm, list_requests(rows, llm, work.exemplars, config)):
         if missing := len(request.missing()):
             calls += 1
             most_calls += request.max_draws - len(request.replies)
             input_tokens += estimate_tokens(llm.sent_prompt(request))
             texts += missing * request.texts_a_draw
-    if config.edits and config.llm.temperature:  # each list also has a greedy draft
+    if config.edits and config.llm.temperature and origin == "llm":  # each list also has a greedy draft
         calls, most_calls, input_tokens, texts = 2 * calls, most_calls + calls, 2 * input_tokens, texts + calls
     usage = Usage(input_tokens, round(texts * text_tokens))
-    least = {"requests": calls, **usage._asdict(), "cost": ledger.cost("llm", usage)}
-    yield f"To {address_of(config.llm)}, if one call fills each list: about {describe(least)}."
+    least = {"requests": calls, **usage._asdict(), "cost": ledger.cost(origin, usage)}
+    yield f"To {address_of(settings)}, if one call fills each list: about {describe(least)}."
     yield f"Repeated texts, or a server that gives one draw a call, take more: at most {most_calls:,} requests."
-    if ledger.totals()["requests"]:
-        yield f"This run has spent: {ledger.summary()}."

@@ -1,6 +1,7 @@
 """Train the T5 that writes a text from a source's plain form."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from lfjax.config import Config
 from lfjax.data.rows import Row, one_line
@@ -21,12 +22,11 @@ def plan(work: Workspace) -> Plan:
     settings, sizes, origin = work.config.finetuned, work.sizes, find_t5(work.config.finetuned.model, "finetuned.model")
     if not (work.data.pairs and any(row.references for row in work.data.splits["dev"])):
         raise UserError("The fine-tuned T5 needs references in the training rows and in the dev rows.")
-    count = sum(len(row.references) for row in work.data.pairs)
-    pairs = min(count, settings.max_pairs or count)
+    pairs, epochs = settings.bounded(sum(len(row.references) for row in work.data.pairs))
     reading, writing = t5.architecture(origin).token_parameters
     return Plan(
-        [f"Train {origin.name} as a generator: {pairs:,} pairs, {settings.epochs} epochs."],
-        6 * (reading * sizes.source_tokens + writing * sizes.text_tokens) * pairs * settings.epochs,
+        [f"Train {origin.name} as a generator: {pairs:,} pairs, {epochs} epochs."],
+        6 * (reading * sizes.source_tokens + writing * sizes.text_tokens) * pairs * epochs,
     )
 
 
@@ -36,9 +36,10 @@ def check(work: Workspace) -> None:
 
 def build(work: Workspace) -> None:
     config, data = work.config, work.data
-    pairs, dev = _pairs(data.pairs, config.finetuned.max_pairs, config), _pairs(data.splits["dev"], DEV_PAIRS, config)
-    origin = find_t5(config.finetuned.model, "finetuned.model")
-    tuning = Tuning("the T5 generator", origin, pairs, dev, config.finetuned, config.data.seed, config.precision)
+    pairs, dev = _pairs(data.pairs, None, config), _pairs(data.splits["dev"], DEV_PAIRS, config)
+    count, epochs = config.finetuned.bounded(len(pairs))
+    origin, settings = find_t5(config.finetuned.model, "finetuned.model"), replace(config.finetuned, epochs=epochs)
+    tuning = Tuning("the T5 generator", origin, pairs[:count], dev, settings, config.data.seed, config.precision)
     tuning.copy_to(work.folder.finetuned)
 
 

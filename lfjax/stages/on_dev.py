@@ -33,10 +33,13 @@ def fit_selector(work: Workspace) -> None:
 
     # The models have seen the training lists, so those are measured without them.
     train = examples("train", SignalMeter(work.models.exemplars), _LISTS_FOR_THE_MIX)
+    if "finetuned" in work.config.generate.generators:  # it knows their texts by heart
+        train = []
     dev = examples("dev", work.models.meter(work.config.fuses_parser))
     selection = fit_selection(train, dev)
     # People's own ratings need no such help.
-    if work.folder.calibration.exists() and not mostly_rated(work.data.splits["dev"]):
+    rated = mostly_rated(work.data.splits["dev"]) and mostly_lists(work.data.splits["dev"])
+    if work.folder.calibration.exists() and not rated:
         selection = faithful_first(selection)
     work.folder.write_fitted(work.folder.selection, selection)
 

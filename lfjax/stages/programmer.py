@@ -44,13 +44,12 @@ def build(work: Workspace) -> None:
 
 def editing_tuning(name: str, folder: RunFolder, config: Config) -> Tuning:
     settings, seed = config.programmer, config.data.seed
-    most = min(filter(None, (settings.max_pairs, settings.max_passes)), default=None)
-    pairs = sample_pairs(_pairs(name, "train", folder, config), most, seed)
+    pairs = sample_pairs(_pairs(name, "train", folder, config), None, seed)
+    count, epochs = settings.bounded(len(pairs))
+    pairs, settings = pairs[:count], dataclasses.replace(settings, epochs=epochs)
     dev = sample_pairs(_pairs(name, "dev", folder, config), min(DEV_PAIRS, 1 + len(pairs) // 4), seed)
     if not (pairs and dev):
         raise UserError("The programmer needs drafts with references among both the training and the dev rows.")
-    if settings.max_passes:
-        settings = dataclasses.replace(settings, epochs=min(settings.epochs, round(settings.max_passes / len(pairs))))
     title = "the programmer" if name == "programmer" else f"the {name} baseline"
     return Tuning(title, _origin(config), pairs, dev, settings, config.seed, config.precision)
 

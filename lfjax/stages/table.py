@@ -2,7 +2,18 @@
 
 from lfjax.run.failures import failed_rewrites
 from lfjax.run.stage import Stage
-from lfjax.stages import candidates, faithfulness, finetuned, labelling, on_dev, parser, programmer, reranker, rewrites
+from lfjax.stages import (
+    calibration,
+    candidates,
+    faithfulness,
+    finetuned,
+    labelling,
+    on_dev,
+    parser,
+    programmer,
+    reranker,
+    rewrites,
+)
 
 STAGES = (
     Stage(
@@ -25,8 +36,11 @@ STAGES = (
     ),
     Stage(
         "candidates",
-        reads=("base", "data.seed", "precision", "llm.", "generate.", "quality.", "metrics.", "programmer.model"),
-        writes=("candidates/*", "exemplars.jsonl", "scale.json"),
+        reads=(
+            *("base", "data.seed", "data.language", "precision"),
+            *("llm.", "generate.", "quality.", "metrics.", "programmer.model"),
+        ),
+        writes=("candidates/*", "exemplars.jsonl", "held_out.jsonl", "seen_by_base.jsonl", "scale.json"),
         pending=lambda work: not all(work.folder.candidates(split).exists() for split in work.given.splits),
         plan=candidates.plan,
         check=candidates.check,
@@ -70,14 +84,13 @@ STAGES = (
         check=faithfulness.check,
         build=faithfulness.build,
     ),
-    # Without evidence it writes nothing, so it is the next stage's file that marks it as done.
     Stage(
         "calibration",
-        reads=("faithfulness.scale", "faithfulness.shift"),
-        writes=("reranker/calibration.json",),
+        reads=(),
+        writes=("reranker/calibration.json", "reranker/no_evidence.json"),
         applies=lambda config: config.learns_faithfulness,
-        pending=lambda work: not work.folder.selection.exists(),
-        build=faithfulness.calibrate,
+        pending=calibration.pending,
+        build=calibration.build,
     ),
     Stage(
         "selection",

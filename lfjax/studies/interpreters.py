@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
-from lfjax.api.train import as_users_own
 from lfjax.errors import UserError
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
+from lfjax.run.defaults import as_users_own
 from lfjax.run.models import models_at_work
 from lfjax.studies.editing import ablation
 from lfjax.studies.study import Report, Study, named_llms

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from matplotlib.figure import Figure
 
-from lfjax.api.train import as_users_own, left_to_do, trained
+from lfjax.api.train import left_to_do, trained
 from lfjax.config import Config, LLMConfig
 from lfjax.data.files import refuse_links, replacing, write_json
 from lfjax.data.splits import Data, load_data
@@ -18,6 +18,7 @@ from lfjax.evaluation.results import Results
 from lfjax.evaluation.stage import EVALUATION, evaluate_run, failed_in_tests
 from lfjax.evaluation.table import print_table
 from lfjax.run import runner
+from lfjax.run.defaults import as_users_own
 from lfjax.run.failures import failed_in_training, require_no_failures
 from lfjax.run.folder import RunFolder
 

@@ -1,5 +1,6 @@
 """Literal renderings: English by rule, which says all that a source says and nothing else."""
 
+import functools
 import importlib
 import logging
 
@@ -17,6 +18,7 @@ MAX_SOURCE_CHARACTERS = 4000
 MAX_TEXT_CHARACTERS = 1000
 
 
+@functools.lru_cache(maxsize=1024)
 def literal(source: str, language: str | None = None) -> str | None:
     """A source in plain English, or None if the rules cannot say all of it surely and readably."""
     if len(source) > MAX_SOURCE_CHARACTERS:

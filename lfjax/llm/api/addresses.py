@@ -4,7 +4,7 @@ import os
 from collections.abc import Collection
 
 from lfjax.cache import Store, content_key
-from lfjax.config import Config, LLMConfig, check_address
+from lfjax.config import Config, LLMConfig, check_address, field_name
 from lfjax.errors import UserError
 
 _OPENAI = "https://api.openai.com/v1"
@@ -26,24 +26,27 @@ def is_users_openai(address: str) -> bool:
     return is_openai(address) or address == os.environ.get("OPENAI_BASE_URL", "").rstrip("/")
 
 
-def key_variable(address: str) -> str:
-    return "OPENAI_API_KEY" if is_users_openai(address) else "LFJAX_API_KEY"
+def key_variable(address: str, section: str = "llm") -> str:
+    """A pool's LLMs may have different providers, and none may get another's key: llm2 has LFJAX_API_KEY_2."""
+    if is_users_openai(address):
+        return "OPENAI_API_KEY"
+    number = section.removeprefix("llm")
+    return f"LFJAX_API_KEY_{number}" if number.isdigit() else "LFJAX_API_KEY"
 
 
-def key_for(address: str) -> str:
-    key = os.environ.get(key_variable(address), "").strip()
+def key_for(address: str, section: str = "llm") -> str:
+    key = os.environ.get(variable := key_variable(address, section), "").strip()
     if not key and is_openai(address):
         raise UserError("OpenAI needs a key. Set OPENAI_API_KEY.")
     if not (key.isascii() and key.isprintable()):  # the HTTP library's own complaint would quote it
-        raise UserError(f"{key_variable(address)} holds a character that no key has. Set it again.")
+        raise UserError(f"{variable} holds a character that no key has. Set it again.")
     return key or NO_KEY
 
 
 def remember_named(config: Config, named: Collection[str]) -> None:
     """Note each address that the user has now named, by giving the fields in `named` themselves."""
     for section, llm in config.llms().items():
-        owner = config.owner_of(section)
-        fields = [f"{owner}.base_url" if llm.base_url else f"{owner}.model"] + ["llm.extra_body"] * bool(llm.extra_body)
+        fields = [_address_field(llm, config.owner_of(section))] + ["llm.extra_body"] * bool(llm.extra_body)
         if llm.is_api and all(field in named for field in fields):
             Store("addresses").put({_consent(llm): b"named"})
 
@@ -51,12 +54,15 @@ def remember_named(config: Config, named: Collection[str]) -> None:
 def require_named(config: LLMConfig, section: str) -> None:
     """A run folder is someone's data: an address in it gets neither text nor a key on its word alone."""
     if Store("addresses").get(_consent(config)) is None:
-        field = "base_url" if config.base_url else "model"
         raise UserError(
             f"This run would send your text to {address_of(config)!r}, which you have not named. To allow that, give "
-            f"the address in its config.json yourself, as --config.{section}.{field}=..."
+            f"the address in its config.json yourself, as --config.{_address_field(config, section)}=..."
             f"{' with --config.llm.extra_body=...' * bool(config.extra_body)}, or give another LLM."
         )
+
+
+def _address_field(config: LLMConfig, section: str) -> str:
+    return field_name(section, "base_url" if config.base_url else "model")
 
 
 def _consent(config: LLMConfig) -> str:

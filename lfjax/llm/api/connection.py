@@ -55,11 +55,11 @@ class Rejected(CallFailed):
 
 
 class Connection:
-    def __init__(self, config: LLMConfig) -> None:
+    def __init__(self, config: LLMConfig, section: str) -> None:
         self.address = address_of(config)
         self.stopping = threading.Event()
         """Set it to end every wait for a retry."""
-        self._config, self._key = config, key_for(self.address)
+        self._config, self._key = config, key_for(self.address, section)
         self.redactor = Redactor(self._key)
         self._tls = httpx2.create_ssl_context()
         # A client for each thread: one pool of 64 connections spends more time choosing among them than sending.

@@ -33,7 +33,7 @@ class ServedLLM:
         return content_key("api", address_of(config), self._served_model(), settings)
 
     def verify(self) -> None:
-        key_for(address_of(self._config))
+        key_for(address_of(self._config), self._section)
         _ = self.identity
 
     def sent_prompt(self, request: Request) -> Prompt:
@@ -42,7 +42,7 @@ class ServedLLM:
 
     @functools.cached_property
     def _connection(self) -> Connection:
-        return Connection(self._config)
+        return Connection(self._config, self._section)
 
     @functools.cached_property
     def _reader(self) -> Reader:
@@ -74,7 +74,8 @@ class ServedLLM:
         """Stop at a refusal that is about the key, the address or the model, since every row would meet it."""
         address = self._connection.address
         if error.status == 401:
-            raise UserError(f"{address} refused the key ({error}). Check {key_variable(address)}.") from None
+            variable = key_variable(address, self._section)
+            raise UserError(f"{address} refused the key ({error}). Check {variable}.") from None
         if isinstance(error, Rejected) and error.status not in ABOUT_THE_BODY and not self._dialect.is_proven:
             raise UserError(
                 f"{address} does not serve this request ({error}). Check llm.model, llm.endpoint and "
