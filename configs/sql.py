@@ -30,5 +30,8 @@ def get_config() -> Config:
             "finetuned.pairs_per_step": 16,
             "quality.metrics": ("chrf",),
             "reranker.lists_per_step": 4,
+            # Fitted to people's labels of LLMs' texts, on the tuning databases of benchmarks/faithfulness.py.
+            "faithfulness.scale": 0.28,
+            "faithfulness.shift": 0.55,
         }
     )

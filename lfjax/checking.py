@@ -8,6 +8,7 @@ from lfjax.data.rows import Candidate, Row, admitted_for_checking
 from lfjax.faithful.calibration import Calibration
 from lfjax.faithful.cases import Pair, Verdict
 from lfjax.forms import Problem, literal, problems
+from lfjax.forms.check import is_no_attempt
 from lfjax.forms.languages import may_be_in
 
 NO_MODEL = "No model judges these texts: only their values, numbers and operators are checked."
@@ -16,6 +17,9 @@ _NO_TEXT = (
 )
 # The rules are right by construction, but for what they guess from names. docs/forms.md has the measurement.
 _CHANCE_OF_A_RENDERING = 0.98
+# At one half, the model would name problems in 7% of the SQL texts that people call right.
+_CHANCE_OF_AN_ALARM = 0.35
+_CHANCE_OF_NO_ATTEMPT = 0.01
 
 Fields = dict[str, Any]
 
@@ -48,6 +52,9 @@ class Checker:
                 fields["faithful"] = _CHANCE_OF_A_RENDERING
             else:
                 fields["faithful"], found = _judged(pair.text, verdict, found, self.calibration)
+                # A calibration that allows for what people forgive would forgive this too.
+                if _CHANCE_OF_NO_ATTEMPT < fields["faithful"] < 0.5 and is_no_attempt(*pair, self.language):
+                    fields["faithful"] = _CHANCE_OF_NO_ATTEMPT
         return fields | {"problems": [problem._asdict() for problem in found]}
 
 
@@ -55,7 +62,7 @@ def _judged(text: str, verdict: Verdict, found: list[Problem], calibration: Cali
     """The chance that a text is faithful, and what the exact check found in it together with what the model finds."""
     if not text.strip():
         return 0.0, found
-    doubted = calibration(verdict.log_odds) < 0.5 and verdict.log_odds < calibration.alarm
+    doubted = calibration(verdict.log_odds) < _CHANCE_OF_AN_ALARM and verdict.log_odds < calibration.alarm
     chance = calibration(verdict.log_odds, flagged=bool(found))
     if not (calibration.trusts_exact or doubted):
         found = []

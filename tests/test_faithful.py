@@ -245,3 +245,16 @@ def test_restyling_keeps_the_meaning_and_the_grammar(source, text, kept):
 def test_a_stray_source_teaches_no_language():
     pairs = [Pair(f"SELECT a FROM t{n}", "a") for n in range(30)] + [Pair("Just some words.", "words")]
     assert Curriculum(pairs, [], Exemplars([]), Config()).languages == {"sql"}
+
+
+@pytest.mark.parametrize(
+    ("text", "dismissed"),
+    [("SELECT name FROM boats", True), ("Bananas are yellow.", True), ("the the", True), ("List the boats.", False)],
+)
+def test_a_forgiving_calibration_forgives_neither_a_copy_nor_nonsense(text, dismissed):
+    def judge(pairs):
+        return [Verdict(0.0, -3.0, [], True)] * len(pairs)
+
+    checker = Checker(None, judge, Calibration(1.0, 0.0, -5.0, ("sql",), adjustment=(0.2, 0.0)))
+    (row,) = checker([Row(source="SELECT name FROM boats", candidates=[text])])
+    assert (row.candidates[0].faithful < 0.1) == dismissed

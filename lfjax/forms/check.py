@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import regex
 
-from lfjax.forms.alignment import CLAUSE_END
+from lfjax.forms.alignment import CLAUSE_END, align
 from lfjax.forms.form import Form, Problem, Span, Value
 from lfjax.forms.inventions import invented_names, invented_numbers
 from lfjax.forms.languages import read
@@ -40,6 +40,14 @@ def problems(source: str, text: str, context: str | None = None, language: str |
     if reading.english:
         found += operator_problems(form, reading, notes)
     return list(dict.fromkeys(found))
+
+
+def is_no_attempt(source: str, text: str, context: str = "", language: str | None = None) -> bool:
+    """Whether a text copies a logical form, or says not one of its words."""
+    form = read(source, language)
+    if form.genre == "sentence":
+        return False
+    return _is_copy(text, source, form) or align(form, "").unsaid <= align(form, text, context).unsaid
 
 
 def _is_copy(text: str, source: str, form: Form) -> bool:

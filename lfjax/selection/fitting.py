@@ -16,7 +16,7 @@ from lfjax.selection.signals import SIGNALS, Signals, mostly_known, unmasked
 # Each ridge's prior weighs as much as this many lists, so that a small dev split leaves the mix simple.
 _PRIOR_LISTS = 10
 # What being faithful is worth, in standard deviations of quality within a list.
-_WORTH_OF_FAITHFUL = 8.0
+_WORTH_OF_FAITHFUL = 32.0
 
 
 class Example(NamedTuple):
