@@ -102,11 +102,6 @@ def passes(candidate: Candidate) -> bool:
     return (candidate.faithful or 0) > 0.5
 
 
-def is_sound(candidate: Candidate, least: float = 0.5) -> bool:
-    """Whether it has no problem and, where a run has judged it, a chance of being faithful of at least `least`."""
-    return not candidate.problems and (candidate.faithful is None or candidate.faithful >= least)
-
-
 def _overlap(first: Problem, second: Problem) -> bool:
     sides = (first.source, second.source), (first.text, second.text)
     return any(one and other and (one in other or other in one) for one, other in sides)

@@ -16,6 +16,7 @@ from lfjax.errors import UserError, suggest
 METRICS = ("bleu", "chrf", "bertscore", "bartscore", "bleurt", "prism", "parser")
 TRAINED_BASELINES = ("finetuned", "self_correct", "algo_refine")
 BASELINES = (*TRAINED_BASELINES, "self_refine", "rewrite", "prog_refine_zero_shot", "prog_refine_oracle")
+WAYS = ("t5", "enforce", "prompt", "anew")
 ROLES = ("judge", "interpreter")
 MAX_CANDIDATES = 1024
 _STAND_INS = {"bleurt": "pair_score", "prism": "paraphrase"}
@@ -156,8 +157,10 @@ class JudgeConfig(RoleConfig):
 
 @dataclass(frozen=True)
 class InterpreterConfig(RoleConfig):
-    """The LLM that carries out the programmer's actions."""
+    """The LLM that carries out the programmer's actions, and the ways that stand in for a small one."""
 
+    ways: tuple[str, ...] = ("auto",)
+    """How repair rewrites a draft, in the order of trying: any of t5, enforce, prompt and anew. auto suits the LLM."""
     exemplars: int = _bounded(5, 0, 1000)
     """The number of worked edits in each prompt."""
     corruption: float = _bounded(0.5, 0, 1)
@@ -177,7 +180,7 @@ class GenerateConfig:
     ask: Literal["cheapest_first", "all"] = "cheapest_first"
     """Whether `predict` stops asking generators once a row has a text that is good enough."""
     enough: float = _bounded(0.8, 0, 1)
-    """The chance of being faithful at which a text is good enough."""
+    """The chance of being faithful at which a text is good enough: no generator or repair is asked for a better."""
     candidates: int = _bounded(8, 1, MAX_CANDIDATES)
     """Sample until a list has this many distinct candidates."""
     max_draws: int | None = _bounded(None, 1, 8 * MAX_CANDIDATES)
@@ -439,8 +442,19 @@ class Config:
                 raise UserError(f"evaluate.baselines: there is no baseline {name!r}. {suggest(name, BASELINES)}")
         if self.reranker.learns == "faithfulness" and self.reranker.layout == "shared":
             raise UserError("reranker.layout=shared is for reranker.learns=quality. Leave one of the two at auto.")
+        if self.interpreter.ways != InterpreterConfig.ways:
+            self._check_ways()
         for section, llm in self.llms().items():
             _check_llm(llm, section, priced=llm.is_api and self.llm.budget is not None)
+
+    def _check_ways(self) -> None:
+        for name in self.interpreter.ways or [""]:
+            if name not in WAYS:
+                raise UserError(f"interpreter.ways: there is no way {name!r}. {suggest(name, WAYS)}")
+        if self.reranker.learns == "quality" and self.interpreter.ways != ("prompt",):
+            raise UserError("A run that learns quality only prompts its interpreter. Leave interpreter.ways at auto.")
+        if "enforce" in self.interpreter.ways and self.programmer.order == "unordered":
+            raise UserError("interpreter.ways: enforce needs programmer.order=ordered.")
 
     @property
     def learns_faithfulness(self) -> bool:
@@ -458,6 +472,19 @@ class Config:
     @property
     def edits(self) -> bool:
         return bool(self.programmer.model)
+
+    @property
+    def repairs(self) -> bool:
+        return self.edits and self.learns_faithfulness
+
+    @property
+    def interpreter_ways(self) -> tuple[str, ...]:
+        if not self.learns_faithfulness:
+            return ("prompt",)
+        if self.interpreter.ways != ("auto",):
+            return self.interpreter.ways
+        # A model that is small enough to run in process mostly copies a draft that it is shown.
+        return ("prompt" if self.llms()["interpreter"].is_api else "t5", "anew")
 
     @property
     def editing_t5s(self) -> list[str]:

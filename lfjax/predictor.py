@@ -4,14 +4,18 @@ This is the one path for fitting on dev, evaluation, the studies and `predict`. 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
-from lfjax.checking import is_sound, output_fields
+from lfjax.checking import output_fields
 from lfjax.data.rows import CORRECTION, LITERAL, Candidate, Row
-from lfjax.generate.pool import Pool
+from lfjax.generate.candidates import NOTHING_USABLE
+from lfjax.generate.pool import NOTHING_WRITTEN, Pool
+from lfjax.llm.protocol import Failed
 from lfjax.refine.choice import Editor
-from lfjax.refine.rounds import Draft, Trace
+from lfjax.refine.drafts import draft_of
+from lfjax.refine.repair import ANEW
+from lfjax.refine.rounds import Draft, Trace, Written
 from lfjax.selection.confidence import Confidence
 from lfjax.selection.methods import Selection
 from lfjax.selection.signals import Measured, Signals
@@ -59,8 +63,10 @@ class Predictor:
     editor: Editor | None = None
     stored_confidence: Confidence | None = None
     """The calibration of a run of format 1 or 2."""
-    accepts: Callable[[Candidate], bool] = is_sound
+    accepts: Callable[[Candidate], bool] = Candidate.is_sound
     """An output that this refuses gives way to the row's literal rendering."""
+    suspect: Callable[[Draft], dict[str, str]] | None = None
+    """Names the likeliest problem of a text in which the check has named none."""
 
     def __call__(self, rows: Sequence[Row], top: int = 1) -> list[Outcome]:
         """For each row in order, its `top` best distinct wordings. Only the first is edited."""
@@ -69,7 +75,13 @@ class Predictor:
         if self.editor:
             wordings = self._edit(wordings, self.editor)
         judged = iter(self._judge([outcome for some in wordings for outcome in some]))
-        return [outcome for some in wordings for outcome in self._last_resort([next(judged) for _ in some])[:top]]
+        outcomes = [outcome for some in wordings for outcome in self._last_resort([next(judged) for _ in some])[:top]]
+        return list(map(self._marked, outcomes))
+
+    def write_anew(self, drafts: Sequence[Draft]) -> list[str]:
+        """What it would write for each draft's source, had it not seen the draft."""
+        rows = [Row.model_validate({"source": draft.source, "context": draft.context}) for draft in drafts]
+        return [_as_rewrite(outcome.row) for outcome in replace(self, editor=None)(rows)]
 
     def _select(self, row: Row, signals: Signals, top: int) -> list[Outcome]:
         if not row.candidates:
@@ -87,7 +99,7 @@ class Predictor:
 
     def _edit(self, wordings: list[list[Outcome]], editor: Editor) -> list[list[Outcome]]:
         firsts = [some[0] for some in wordings]
-        drafts = [Draft(first.row.source, first.pick) for first in firsts if first.row.method not in _FINISHED]
+        drafts = [draft_of(first.row, first.pick) for first in firsts if first.row.method not in _FINISHED]
         edited = iter(editor(drafts))
         traces = [Trace(first.pick) if first.row.method in _FINISHED else next(edited) for first in firsts]
         return [_edited(some, trace, editor.choice.method) for some, trace in zip(wordings, traces, strict=True)]
@@ -104,6 +116,13 @@ class Predictor:
             Outcome(literal, signals, rendering.text),
             *(other for other in wordings if other.pick != rendering.text),
         ]
+
+    def _marked(self, outcome: Outcome) -> Outcome:
+        """The check names a problem only where it is fairly sure. An output that it doubts must still say where."""
+        row = outcome.row
+        if not (self.suspect and row.output) or row.problems or row.confidence is None or row.confidence >= 0.5:
+            return outcome
+        return outcome._replace(row=type(row).of(row, problems=[self.suspect(draft_of(row, row.output))]))
 
     def _judge(self, outcomes: list[Outcome]) -> list[Outcome]:
         """An edited output is measured as one more candidate of its list."""
@@ -128,11 +147,17 @@ class Predictor:
         return judged
 
 
+def _as_rewrite(row: Prediction) -> str:
+    if row.failure and row.failure not in (NOTHING_USABLE, NOTHING_WRITTEN):
+        return Failed(row.failure)
+    return Written(row.output or "", LITERAL if row.method == LITERAL else ANEW)
+
+
 def _edited(wordings: list[Outcome], trace: Trace, editor: str) -> list[Outcome]:
     best = wordings[0]
     row = EditedPrediction.of(best.row, output=trace.output, trace=trace.to_json())
     if trace.output != best.pick:
-        row.method = f"{row.method}+{editor}"
+        row.method = LITERAL if trace.written_by == LITERAL else f"{row.method}+{editor}"
     if trace.failure:
         row.failure = trace.failure
     others = [other for other in wordings if _folded(other.pick) != _folded(trace.output)]

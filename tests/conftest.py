@@ -122,6 +122,7 @@ def editing_config(obedient, encoder_folder, t5_folder, tmp_path_factory):
         "programmer.patience": 50, "programmer.learning_rate": 1e-2,
         "programmer.dropout": 0.0, "programmer.no_action_share": 0.0, "programmer.learns_from": "drafts",
         "programmer.max_output_tokens": 24, "interpreter.exemplars": 2, "evaluate.baselines": BASELINES,
+        "reranker.layout": "shared",
     })  # fmt: skip
 
 

@@ -192,7 +192,7 @@ def test_predict_has_every_pair_as_an_exemplar_and_evaluation_only_the_training_
         (30, {}, ("llm", "literal")),
         (300, {}, ("finetuned", "llm", "literal")),
         (300, {"reranker.layout": "joint"}, ("llm",)),
-        (300, {"programmer.model": "t5"}, ("llm",)),
+        (300, {"programmer.model": "t5"}, ("finetuned", "llm", "literal")),
     ],
 )
 def test_the_default_pool_suits_the_data(count, changes, generators, tmp_path):

@@ -1,5 +1,6 @@
 """The predictor's logic, with fakes for its parts."""
 
+import dataclasses
 import itertools
 import json
 
@@ -44,7 +45,7 @@ def editor(rewrite, method="gated", threshold=0.0):
             lambda some: [["DELETE Z"] if "Z" in draft.text else [] for draft in some],
             lambda jobs: [rewrite(draft.text) for draft, _ in jobs],
             5,
-            score=(lambda lists: [list(map(score, texts)) for _, texts in lists]) if name == "gated" else None,
+            gains=(lambda edits: [score(new) - score(old.text) for old, new in edits]) if name == "gated" else None,
         )
 
     return Editor(Choice(method, threshold), run)
@@ -189,3 +190,13 @@ def test_rows_with_other_contexts_get_lists_of_their_own():
     predict = predictor(generators={"llm": lambda rows: [[Candidate(text=row.context or "none")] for row in rows]})
     rows = [Row(source="s", context="one"), Row(source="s"), Row(source="s", context="two")]
     assert [outcome.row.output for outcome in predict(rows)] == ["one", "none", "two"]
+
+
+@pytest.mark.parametrize(("chance", "marked"), [(0.4, True), (0.6, False)])
+def test_a_doubted_output_never_goes_out_unmarked(chance, marked):
+    def doubted(rows):
+        return [judged(row).with_column("faithful", [chance]) for row in rows]
+
+    found = {"kind": "changed", "source": "s", "text": "a"}
+    predict = dataclasses.replace(predictor(suspect=lambda draft: found), measure=SignalMeter(Exemplars([]), doubted))
+    assert outputs(predict, ["a"])[0].problems == [found] * marked

@@ -127,10 +127,10 @@ def test_a_corpus_stops_once_more_than_95_in_100_need_no_action():
 
 
 def test_the_gate_keeps_only_what_scores_higher():
-    def by_length(lists):
-        return [list(map(len, texts)) for _, texts in lists]
+    def by_length(edits):
+        return [len(rewrite) - len(draft.text) for draft, rewrite in edits]
 
-    found, _ = run_rounds(["a", "tie"], {"a": "bbb", "bbb": "cc", "tie": "eit"}, score=by_length)
+    found, _ = run_rounds(["a", "tie"], {"a": "bbb", "bbb": "cc", "tie": "eit"}, gains=by_length)
     assert found == [("bbb", ["kept", "rejected"]), ("tie", ["rejected"])]
 
 

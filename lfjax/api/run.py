@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lfjax.api.writer import Rows, Writer, as_rows
-from lfjax.checking import Checker, checked, is_sound
+from lfjax.checking import Checker, checked
 from lfjax.config import Config
 from lfjax.data.corrections import Corrections, as_pairs, replaced
 from lfjax.data.exemplars import Exemplars
@@ -14,7 +14,6 @@ from lfjax.data.files import write_rows
 from lfjax.data.readers import row_from_fields
 from lfjax.data.rows import Candidate, Row
 from lfjax.errors import UserError
-from lfjax.generate.pool import Resources, open_pool
 from lfjax.memo import afresh
 from lfjax.metrics.protocol import Metric
 from lfjax.predictor import Prediction, Predictor
@@ -43,11 +42,8 @@ class Run(Writer):
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        folder, lazily = self._models.folder, self.judges and self.config.generate.ask == "cheapest_first"
-        resources = Resources(
-            Exemplars(replaced(folder.read_all_pairs(), self._examples)), self.ledger, folder.finetuned
-        )
-        return self._models.predictor(open_pool(self.config, resources, self._settled if lazily else None))
+        pairs = Exemplars(replaced(self._models.folder.read_all_pairs(), self._examples))
+        return self._models.predictor(self._models.pool(pairs))
 
     @property
     def judges(self) -> bool:
@@ -96,14 +92,6 @@ class Run(Writer):
         predictions = [outcome.row for outcome in self.predictor(rows, top)]
         self._models.count_cuts(list({(row.source, *row.texts): row for row in predictions}.values()))
         return predictions
-
-    def _settled(self, rows: Sequence[Row]) -> list[bool]:
-        """A text that the run cannot judge, as in a language that it has not learnt, settles nothing."""
-        least = self.config.generate.enough
-        return [
-            any(candidate.faithful is not None and is_sound(candidate, least) for candidate in row.candidates)
-            for row in self._models.checker(rows)
-        ]
 
     def _require_confidence(self) -> None:
         if not (self.judges or self.predictor.stored_confidence):

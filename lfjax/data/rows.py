@@ -65,6 +65,10 @@ class Candidate(BaseModel):
         def problems(self) -> list[dict[str, str]]:
             return self.model_extra.get("problems", [])
 
+    def is_sound(self, least: float = 0.5) -> bool:
+        """Whether it has no problem and, where a run has judged it, a chance of being faithful of at least `least`."""
+        return not self.problems and (self.faithful is None or self.faithful >= least)
+
     @pydantic.model_validator(mode="before")
     @classmethod
     def _from_plain_text(cls, value: Any) -> Any:

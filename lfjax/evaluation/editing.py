@@ -9,9 +9,8 @@ from lfjax.data.rows import Row, mostly_lists
 from lfjax.evaluation.comparison import Measure, Picked, scored_texts
 from lfjax.evaluation.results import Editing
 from lfjax.refine.actions import action_f1
-from lfjax.refine.drafts import first_drafts
+from lfjax.refine.drafts import draft_of, first_drafts
 from lfjax.refine.methods import EDITORS, Refiner
-from lfjax.refine.rounds import Draft
 from lfjax.run.failures import tolerate_failed_edits
 
 
@@ -22,7 +21,7 @@ def assess_editing(
     asked = refiner.config.evaluate.baselines
     untrained = [name for name in TRAINED_BASELINES if name in asked and name not in refiner.t5s]
     methods = [name for name in EDITORS if (name in asked or name not in BASELINES) and name not in untrained]
-    drafts, selected = first_drafts(rows), [Draft(row.source, pick) for row, pick in zip(rows, picks, strict=True)]
+    drafts, selected = first_drafts(rows), list(map(draft_of, rows, picks))
     starts = {name: selected if name in ("gated", "final") else drafts for name in [*methods, "final"]}
     traces = {}
     for name in methods:

@@ -3,6 +3,7 @@
 In a script without spaces a word is a grapheme. Words are compared, and written, in NFC.
 """
 
+import heapq
 import itertools
 import random
 from collections import Counter, defaultdict
@@ -115,6 +116,27 @@ def apply_indexed(draft: str, actions: Sequence[Action]) -> str:
         if place in kept:
             edited.append(have[place])
     return join_words(edited)
+
+
+def placements(draft: str, actions: Sequence[Action], most: int) -> list[str]:
+    """The texts that carry out these actions in their order, and nothing else. Those that edit in few places lead.
+
+    An action that no such text leaves room for is passed over.
+    """
+    have = _words(draft)
+    # Each holds how many places it has edited, how many of the draft's words it has passed, and its own words.
+    texts: list[tuple[int, int, tuple[str, ...]]] = [(0, 0, ())]
+    for number, (kind, word, _) in enumerate(actions):
+        longer = set()
+        for places, done, written in texts:
+            for place in range(done, len(have) + 1):
+                count, kept = places + (place > done or not number), (*written, *have[done:place])
+                if kind == INSERT:
+                    longer.add((count, place, (*kept, word)))
+                elif have[place : place + 1] == [word]:
+                    longer.add((count, place + 1, kept))
+        texts = heapq.nsmallest(most, longer) or texts
+    return list(dict.fromkeys(join_words([*written, *have[done:]]) for _, done, written in texts))
 
 
 def corrupt(actions: Sequence[Action], pool: Sequence[Action], rate: float, rng: random.Random) -> list[Action]:

@@ -1,13 +1,36 @@
-"""The drafts in rows of candidates."""
+"""The drafts in rows of candidates, and those made from references."""
 
-from collections.abc import Iterable
+import random
+from collections.abc import Iterable, Sequence
 
+from lfjax import forms
 from lfjax.data.rows import Row, one_line, source_key
 from lfjax.refine.rounds import Draft
 
+_MUTANTS = 2
+
+
+def draft_of(row: Row, text: str) -> Draft:
+    generated = any(candidate.origin not in (None, "given") for candidate in row.candidates)
+    return Draft(row.source, text, context=row.context, generated=generated)
+
 
 def first_drafts(rows: Iterable[Row]) -> list[Draft]:
-    return [Draft(row.source, row.first_draft, row.references) for row in rows]
+    return [draft_of(row, row.first_draft)._replace(references=row.references) for row in rows]
+
+
+def mutated_drafts(rows: Sequence[Row], most: int, language: str | None, seed: int) -> list[Draft]:
+    """References with one error each, whose actions are therefore exact."""
+    pairs = sorted({(row.source, one_line(text), row.context) for row in rows for text in row.references})
+    random.Random(seed).shuffle(pairs)
+    pairs = pairs[: -(-most // _MUTANTS)]
+    vocabulary = forms.gather_vocabulary([pair[:2] for pair in pairs], language)
+    return [
+        Draft(source, mutation.text, [text])
+        for source, text, context in pairs
+        if not forms.problems(source, text, context, language)  # it would teach that its own error is fine
+        for mutation in forms.text_mutations(source, text, vocabulary, count=_MUTANTS, seed=seed, language=language)
+    ]
 
 
 def drafts_of(rows: Iterable[Row], *, every_candidate: bool = False) -> list[Draft]:

@@ -115,6 +115,8 @@ class Interpreter:
         examples = (*(exemplar["text"] for exemplar in values.get("exemplars", [])), text)
         task = Task(source, words["source_label"], words["text_label"], examples)
         values |= {"chat": self._llm.chats, "several_lines": task.several_lines, "listed_words": listed_words}
+        values["context"] = self._shown(draft.context.strip())
+        values["problems"] = [{name: one_line(said) for name, said in found.items()} for found in draft.problems]
         prompt = template.render(source=source, draft=text, **words, **values)
         return Request(
             prompt if self._llm.chats else as_continuation(prompt), 0, 1, 1, "line", task=task, needs_text=True

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from lfjax.config import Config
 from lfjax.llm.protocol import LLM
 from lfjax.refine.actions import INSERT, Action, apply_indexed, closest
-from lfjax.refine.interpreter import Interpreter
+from lfjax.refine.interpreter import Interpreter, Jobs
 from lfjax.refine.programmer import INDEXED, GreedyT5, style_of
-from lfjax.refine.rounds import Draft, Score, Trace, refine
+from lfjax.refine.repair import Check, Repair
+from lfjax.refine.rounds import REWRITE, Draft, Rewrite, Trace, refine
 
 EDITORS = (
     "initial",
@@ -33,7 +34,10 @@ class Refiner:
     """The programmer, and the trained baselines by name."""
     open_interpreter: Callable[[], Interpreter]
     """Not called until an LLM is needed."""
-    score: Score
+    score: Callable[[Sequence[tuple[str, Sequence[str]]]], list[list[float]]]
+    check: Check | None = None
+    """That of a run with evidence on faithfulness. With it, `gated` is repair."""
+    write_anew: Callable[[Sequence[Draft]], Sequence[str]] = lambda drafts: [""] * len(drafts)
 
     def run(self, method: str, drafts: Sequence[Draft], *, as_corpus: bool = False) -> list[Trace]:
         """Unless they are taken `as_corpus`, no draft's result depends on another's."""
@@ -57,15 +61,20 @@ class Refiner:
             case "self_refine":
                 return refine(drafts, self._interpreter.feedback, self._interpreter.after_feedback, few)
             case "rewrite":
-                return refine(drafts, lambda some: [["REWRITE"]] * len(some), self._interpreter.without_actions, 1)
+                return refine(drafts, lambda some: [[REWRITE]] * len(some), self._interpreter.without_actions, 1)
             case "prog_refine_zero_shot":
                 return refine(drafts, self.actions, self._interpreter.zero_shot, rounds, corpus_stop=stop)
             case "prog_refine_oracle":
                 return refine(drafts, self.oracle_actions, self._interpreter.zero_shot, 1)
             case "prog_refine":
-                return refine(drafts, self.actions, self._interpreter.few_shot, rounds, corpus_stop=stop)
+                return refine(drafts, self.actions, self._carry_out, rounds, corpus_stop=stop)
+            case "gated" if self.check:
+                ways = {name: self._way(name) for name in self.config.interpreter_ways}
+                return Repair(self.check, self.actions, ways, self.config.generate.enough)(drafts, rounds)
             case "gated":
-                return refine(drafts, self.actions, self._interpreter.few_shot_or_anew, rounds, score=self.score)
+                prompts = self.config.interpreter_ways[0] == "prompt"
+                rewrite = self._interpreter.few_shot_or_anew if prompts else self._carry_out
+                return refine(drafts, self.actions, rewrite, rounds, gains=self._gains_in_score)
         raise ValueError(method)
 
     def actions(self, drafts: Sequence[Draft]) -> list[list[Action]]:
@@ -75,9 +84,33 @@ class Refiner:
         style = style_of(self.config.programmer)
         return [style.oracle(d.text, closest(d.text, d.references)) if d.references else [] for d in drafts]
 
+    def _carry_out(self, jobs: Jobs) -> Sequence[str]:
+        return self._way(self.config.interpreter_ways[0])(jobs)
+
+    def _way(self, name: str) -> Rewrite:
+        match name:
+            case "prompt":
+                return self._interpreter.few_shot
+            case "t5":
+                return functools.partial(_where_there_are_actions, self.t5s["programmer"].corrections)
+            case "enforce":
+                return functools.partial(_where_there_are_actions, self.t5s["programmer"].enforced)
+            case "anew":
+                return lambda jobs: self.write_anew([draft for draft, _ in jobs])
+        raise ValueError(name)
+
+    def _gains_in_score(self, edits: Sequence[tuple[Draft, str]]) -> list[float]:
+        scores = self.score([(draft.source, [draft.text, rewrite]) for draft, rewrite in edits])
+        return [after - before for before, after in scores]
+
     @functools.cached_property
     def _interpreter(self) -> Interpreter:
         return self.open_interpreter()
+
+
+def _where_there_are_actions(edit: Rewrite, jobs: Jobs) -> list[str]:
+    edited = iter(edit([(draft, actions) for draft, actions in jobs if actions]))
+    return [next(edited) if actions else "" for _, actions in jobs]
 
 
 def verify_interpreter(llm: LLM, config: Config) -> None:

@@ -4,11 +4,12 @@ import random
 from collections.abc import Sequence
 
 from lfjax.cache import content_key
-from lfjax.config import Precision, ProgrammerConfig
+from lfjax.config import Config, ProgrammerConfig
 from lfjax.data.rows import Row, one_line
+from lfjax.forms import read
 from lfjax.memo import Memo
 from lfjax.models.checkpoint import Checkpoint
-from lfjax.refine.actions import Action, Style, closest, write_actions
+from lfjax.refine.actions import Action, Style, closest, placements, write_actions
 from lfjax.refine.rounds import Draft
 from lfjax.seq2seq.model import Seq2Seq
 from lfjax.seq2seq.train import TextPair
@@ -16,10 +17,15 @@ from lfjax.text import canonical
 
 INDEXED = Style(indexed=True)
 _TEXTS_AT_FIRST = 512
+_PLACEMENTS = 64
 
 
 def style_of(config: ProgrammerConfig) -> Style:
     return Style(config.order, config.actions)
+
+
+def shown_source(source: str, config: Config) -> str:
+    return read(source, config.data.language).plain if config.repairs else source
 
 
 def t5_input(source: str, draft: str | None = None, actions: Sequence[Action] | None = None) -> str:
@@ -38,7 +44,7 @@ def action_pairs(drafts: Sequence[Draft], style: Style, no_action_share: float, 
 
 
 def correction_pairs(drafts: Sequence[Draft], style: Style) -> list[TextPair]:
-    """Self-Correct's: a draft and its actions, to the reference."""
+    """A draft and its actions, to the reference."""
     aims = [(draft, closest(draft.text, draft.references)) for draft in drafts]
     return [(t5_input(d.source, d.text, style.oracle(d.text, aim)), one_line(aim)) for d, aim in aims]
 
@@ -48,20 +54,34 @@ def generation_pairs(rows: Sequence[Row]) -> list[TextPair]:
 
 
 class GreedyT5:
-    def __init__(self, checkpoint: Checkpoint, config: ProgrammerConfig, precision: Precision, memo: Memo) -> None:
-        self._t5, self._memo = Seq2Seq(checkpoint, config.max_tokens, precision), memo
-        self._max_tokens = config.max_output_tokens
+    def __init__(self, checkpoint: Checkpoint, config: Config, memo: Memo) -> None:
+        self._t5, self._memo = Seq2Seq(checkpoint, config.programmer.max_tokens, config.precision), memo
+        self._config, self._max_tokens = config, config.programmer.max_output_tokens
 
     def actions(self, drafts: Sequence[Draft], style: Style) -> list[list[Action]]:
-        written = self._write([t5_input(draft.source, draft.text) for draft in drafts])
+        written = self._write([self._input(draft.source, draft.text) for draft in drafts])
         return [style.read(text, draft.text, ended=ended) for draft, (text, ended) in zip(drafts, written, strict=True)]
 
     def corrections(self, jobs: Sequence[tuple[Draft, Sequence[Action]]]) -> list[str]:
-        written = self._write([t5_input(draft.source, draft.text, actions) for draft, actions in jobs])
+        written = self._write([self._input(draft.source, draft.text, actions) for draft, actions in jobs])
         return [text if ended else "" for text, ended in written]
 
+    def enforced(self, jobs: Sequence[tuple[Draft, Sequence[Action]]]) -> list[str]:
+        """Of the texts that carry out the actions exactly, the one that the T5 finds likeliest."""
+        options = [placements(draft.text, actions, _PLACEMENTS) for draft, actions in jobs]
+        inputs = [self._input(draft.source, draft.text, actions) for draft, actions in jobs]
+        pairs = [(given, text) for given, texts in zip(inputs, options, strict=True) if texts[1:] for text in texts]
+        logprobs = dict(zip(pairs, self._t5.logprobs(pairs) if pairs else [], strict=True))
+        return [
+            max(texts, key=lambda text: logprobs.get((given, text), 0.0))
+            for given, texts in zip(inputs, options, strict=True)
+        ]
+
     def texts(self, sources: Sequence[str]) -> list[str]:
-        return [text for text, _ in self._write(list(map(t5_input, sources)))]
+        return [text for text, _ in self._write(list(map(self._input, sources)))]
+
+    def _input(self, source: str, draft: str | None = None, actions: Sequence[Action] | None = None) -> str:
+        return t5_input(shown_source(source, self._config), draft, actions)
 
     def _write(self, inputs: Sequence[str]) -> list[tuple[str, bool]]:
         def decode(some: Sequence[str]) -> list[tuple[str, bool]]:

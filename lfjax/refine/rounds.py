@@ -7,12 +7,31 @@ from typing import Any, NamedTuple
 from lfjax.llm.protocol import Failed
 from lfjax.text import canonical
 
+REWRITE = "REWRITE"
+"""The advice for a draft that is to be rewritten with no actions."""
+
 
 class Draft(NamedTuple):
     source: str
     text: str
     references: Sequence[str] = ()
     """For the oracle alone."""
+    context: str = ""
+    generated: bool = False
+    """Whether the run's generators have been asked for its source."""
+    problems: Sequence[dict[str, str]] = ()
+    """What the check found in it, for the interpreter."""
+
+
+class Written(str):
+    """A rewrite that names the way in which it was written."""
+
+    by: str
+
+    def __new__(cls, text: str, by: str) -> "Written":
+        written = super().__new__(cls, text)
+        written.by = by
+        return written
 
 
 class Round(NamedTuple):
@@ -21,12 +40,19 @@ class Round(NamedTuple):
     rewrite: str
     outcome: str
     """kept; or why the row stops: no_action, no_reply, cycle or rejected."""
+    by: str | None = None
+    """In repair, the way that wrote the rewrite."""
+
+    def to_json(self) -> dict[str, Any]:
+        fields = self._asdict() | {"actions": list(map(str, self.actions))}
+        return {name: value for name, value in fields.items() if value is not None}
 
 
 Advise = Callable[[Sequence[Draft]], Sequence[Sequence[Any]]]
 Rewrite = Callable[[Sequence[tuple[Draft, Any]]], Sequence[str]]
 """An empty text stands for a reply that was empty, cut off or not given."""
-Score = Callable[[Sequence[tuple[str, Sequence[str]]]], list[list[float]]]
+Gains = Callable[[Sequence[tuple[Draft, str]]], list[float]]
+"""How much better each rewrite is than its draft."""
 
 
 @dataclass
@@ -45,13 +71,17 @@ class Trace:
     def output(self) -> str:
         return self.after(len(self.rounds))
 
+    @property
+    def written_by(self) -> str | None:
+        return next((done.by for done in reversed(self.rounds) if done.outcome == "kept"), None)
+
     def rejected(self) -> "Trace":
         """The same rounds, with nothing kept."""
         undone = [done._replace(outcome="rejected") if done.outcome == "kept" else done for done in self.rounds]
         return Trace(self.start, undone, failure=self.failure)
 
     def to_json(self) -> list[dict[str, Any]]:
-        return [done._asdict() | {"actions": list(map(str, done.actions))} for done in self.rounds]
+        return [done.to_json() for done in self.rounds]
 
 
 def refine(
@@ -60,10 +90,10 @@ def refine(
     rewrite: Rewrite,
     rounds: int,
     *,
-    score: Score | None = None,
+    gains: Gains | None = None,
     corpus_stop: float | None = None,
 ) -> list[Trace]:
-    """Edit each draft until it stops. With `score`, a rewrite is kept only if it scores higher than its draft.
+    """Edit each draft until it stops. With `gains`, a rewrite is kept only if it is better than its draft.
 
     Every part is deterministic, so a row whose draft stays as it was would only do the same again: it stops.
     """
@@ -82,14 +112,14 @@ def refine(
             break
         texts = dict(zip(asked, rewrite([(drafts[place], advice[place]) for place in asked]), strict=True))
         outcomes = {place: _outcome(traces[place], text) for place, text in texts.items()}
-        if score and (fresh := [place for place in asked if outcomes[place] == "kept"]):
-            lists = [(drafts[place].source, [drafts[place].text, texts[place]]) for place in fresh]
-            for place, (before, after) in zip(fresh, score(lists), strict=True):
-                traces[place].gain += max(after - before, 0)
-                outcomes[place] = "kept" if after > before else "rejected"
-        for place in asked:
-            traces[place].rounds.append(Round(drafts[place].text, advice[place], texts[place], outcomes[place]))
-            traces[place].failure = failure_of(texts[place])
+        if gains and (fresh := [place for place in asked if outcomes[place] == "kept"]):
+            for place, gain in zip(fresh, gains([(drafts[place], str(texts[place])) for place in fresh]), strict=True):
+                traces[place].gain += max(gain, 0)
+                outcomes[place] = "kept" if gain > 0 else "rejected"
+        for place, text in texts.items():
+            by = text.by if isinstance(text, Written) else None
+            traces[place].rounds.append(Round(drafts[place].text, advice[place], str(text), outcomes[place], by))
+            traces[place].failure = failure_of(text)
         active = [place for place in asked if outcomes[place] == "kept"]
     return traces
 

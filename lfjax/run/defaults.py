@@ -72,8 +72,9 @@ def _suited_to(data: Data, config: Config) -> dict[str, Any]:
             has_t5 = bool(data.pairs)
     generators = ["llm"]
     # Only a run that judges faithfulness can tell when a cheaper text will do, or when none does.
-    if learns == "faithfulness" and not config.edits:
-        has_t5 = has_t5 and bool(rows_to_generate(data.rows)) and any(row.references for row in data.splits["dev"])
+    if learns == "faithfulness":
+        writes = config.edits or bool(rows_to_generate(data.rows))  # repair may write a given draft anew
+        has_t5 = has_t5 and writes and any(row.references for row in data.splits["dev"])
         generators = ["finetuned", "llm", LITERAL] if has_t5 else ["llm", LITERAL]
     return chosen | {"generate.generators": generators}
 

@@ -11,11 +11,11 @@ from lfjax.checking import Checker
 from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.readers import read_rows
-from lfjax.data.rows import Row
+from lfjax.data.rows import Candidate, Row
 from lfjax.faithful.cases import Pair, Verdict
 from lfjax.faithful.judge import Judge
 from lfjax.forms import Problem, read
-from lfjax.generate.pool import Pool
+from lfjax.generate.pool import Pool, Resources, open_pool
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_role
 from lfjax.memo import Memo, from_cache
@@ -23,6 +23,7 @@ from lfjax.metrics.protocol import Metric
 from lfjax.models.checkpoint import Checkpoint
 from lfjax.predictor import Predictor
 from lfjax.refine.choice import Choice, Editor
+from lfjax.refine.rounds import Draft
 from lfjax.rerank.layouts import TextList
 from lfjax.rerank.scoring import Scorer
 from lfjax.run.folder import RunFolder
@@ -47,16 +48,33 @@ class RunModels:
 
     def predictor(self, pool: Pool | None = None) -> Predictor:
         """With all that dev has fitted so far. Without a pool, a row that has no candidates stays so."""
-        folder, editor, confidence = self.folder, None, None
-        if folder.choice.exists():
-            choice = folder.read_fitted(folder.choice, Choice)
-            if (asked := self.config.refine.final) != "auto":
-                choice = dataclasses.replace(choice, method=asked)
-            editor = Editor(choice, lambda method, drafts: self.refiner.run(method, drafts))
-        if folder.confidence.exists():
-            confidence = folder.read_fitted(folder.confidence, Confidence)
+        folder = self.folder
+        confidence = folder.read_fitted(folder.confidence, Confidence) if folder.confidence.exists() else None
         selector = folder.read_fitted(folder.selection, Selection)
-        return Predictor(pool or Pool(), self.meter(self.config.fuses_parser), selector, editor, confidence)
+        editor = self._editor(pool) if folder.choice.exists() else None
+        meter, suspect = self.meter(self.config.fuses_parser), self._suspect if folder.calibration.exists() else None
+        return Predictor(pool or Pool(), meter, selector, editor, confidence, suspect=suspect)
+
+    def pool(self, pairs: Exemplars) -> Pool:
+        """The generators, with these pairs as their exemplars."""
+        lazily = self.folder.calibration.exists() and self.config.generate.ask == "cheapest_first"
+        resources = Resources(pairs, self.ledger, self.folder.finetuned)
+        return open_pool(self.config, resources, self._settled if lazily else None)
+
+    def _settled(self, rows: Sequence[Row]) -> list[bool]:
+        """A text that the run cannot judge, as in a language that it has not learnt, settles nothing."""
+        least = self.config.generate.enough
+        return [
+            any(candidate.faithful is not None and candidate.is_sound(least) for candidate in row.candidates)
+            for row in self.checker(rows)
+        ]
+
+    def _editor(self, pool: Pool | None) -> Editor:
+        choice = self.folder.read_fitted(self.folder.choice, Choice)
+        if (asked := self.config.refine.final) != "auto":
+            choice = dataclasses.replace(choice, method=asked)
+        refiner = functools.cache(lambda: self._refiner(pool) if pool else self.refiner)
+        return Editor(choice, lambda method, drafts: refiner().run(method, drafts))
 
     def meter(self, with_parser: bool) -> SignalMeter:
         def parse(rows: Sequence[Row]) -> list[list[float]]:
@@ -96,6 +114,10 @@ class RunModels:
         # The pool has a row's texts judged after each generator, and the selector once more.
         self._recent = self._recent | known if len(self._recent) < _RECENT_PAIRS else known
         return [known[pair] for pair in pairs]
+
+    def _suspect(self, draft: Draft) -> dict[str, str]:
+        (verdict,) = self._verdicts([Pair(draft.source, draft.text, draft.context)])
+        return verdict.suspects[0]._asdict()
 
     def count_cuts(self, rows: Sequence[Row]) -> int:
         if cuts := self.scorer.layouts.count_cuts(as_shown(rows, self.config)):
@@ -139,6 +161,9 @@ class RunModels:
 
     @functools.cached_property
     def refiner(self) -> "Refiner":
+        return self._refiner(self.pool(self.exemplars))
+
+    def _refiner(self, pool: Pool) -> "Refiner":
         from lfjax.refine.drafts import drafts_of
         from lfjax.refine.interpreter import Interpreter
         from lfjax.refine.methods import Refiner
@@ -149,13 +174,20 @@ class RunModels:
 
         paths = {name: self.folder.t5(name) for name in self.config.editing_t5s}
         t5s = {name: self.t5(name, path) for name, path in paths.items() if path.exists()}
-        return Refiner(self.config, t5s, interpreter, self.score)
+        check = self._check_drafts if self.folder.calibration.exists() else None
+        return Refiner(
+            self.config, t5s, interpreter, self.score, check, lambda drafts: self.predictor(pool).write_anew(drafts)
+        )
+
+    def _check_drafts(self, drafts: Sequence[Draft]) -> list[Candidate]:
+        rows = [Row.model_validate({"source": d.source, "context": d.context, "candidates": [d.text]}) for d in drafts]
+        return [row.candidates[0] for row in self.checker(rows)]
 
     def t5(self, name: str, path: Path) -> "GreedyT5":
         from lfjax.refine.programmer import GreedyT5
 
         checkpoint = Checkpoint(f"the {name} T5", path, "programmer.model", local=True)
-        return GreedyT5(checkpoint, self.config.programmer, self.config.precision, self._memo)
+        return GreedyT5(checkpoint, self.config, self._memo)
 
 
 def as_shown(rows: Sequence[Row], config: Config) -> list[TextList]:

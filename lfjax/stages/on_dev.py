@@ -1,5 +1,6 @@
 """What is fitted on dev once the models are trained: the selector, and whether to edit."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,7 +9,7 @@ from jaxtyping import Float
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Candidate, Row, mostly_lists, mostly_rated, one_line
 from lfjax.refine.choice import choose
-from lfjax.refine.rounds import Draft
+from lfjax.refine.drafts import draft_of
 from lfjax.rerank.training_lists import merge_repeats
 from lfjax.run.failures import tolerate_failed_edits
 from lfjax.run.workspace import Workspace
@@ -18,6 +19,7 @@ from lfjax.stages.labelling import label
 
 _LISTS_FOR_THE_MIX = 2000
 _ROWS_TO_EDIT = 500
+_LEAST_RISE_IN_CHANCE = 0.1
 
 
 def fit_selector(work: Workspace) -> None:
@@ -46,12 +48,15 @@ def fit_selector(work: Workspace) -> None:
 
 def fit_editor(work: Workspace) -> None:
     dev = _dev_rows(work)
-    drafts = [Draft(outcome.row.source, outcome.pick) for outcome in work.models.predictor()(dev)]
+    drafts = [draft_of(outcome.row, outcome.pick) for outcome in work.models.predictor()(dev)]
     gated, ungated = (work.models.refiner.run(method, drafts) for method in ("gated", "prog_refine"))
     tolerate_failed_edits([trace.failure for trace in [*gated, *ungated]])
     quality = _quality(work, dev, [[g.start, g.output, u.output] for g, u in zip(gated, ungated, strict=True)])
     gains = (quality[:, 1:] - quality[:, :1]).T
     choice = choose([one_line(row.source) for row in dev], np.array([trace.gain for trace in gated]), *gains)
+    # Likeness to a reference hardly notices a mended error, so its silence is no reason not to repair.
+    if work.folder.calibration.exists() and choice.method != "prog_refine":
+        choice = dataclasses.replace(choice, method="gated", threshold=_LEAST_RISE_IN_CHANCE)
     work.folder.write_fitted(work.folder.choice, choice)
 
 

@@ -21,6 +21,8 @@ def plan(work: Workspace) -> Plan:
     """It covers the interpreter's later calls too."""
     config, sizes, ledger = work.config, work.sizes, work.models.ledger
     settings, calls, most = config.llms()["interpreter"], _calls(work, 1), _calls(work, config.refine.rounds)
+    if not most:
+        return Plan([], 0)
     prompt = (config.interpreter.exemplars + 1) * (sizes.source_tokens + 3 * sizes.text_tokens + 16)
     where = f" at {address_of(settings)}" if settings.is_api else ""
     usage = Usage(round(calls * prompt), round(calls * sizes.text_tokens))
@@ -38,8 +40,10 @@ def check(work: Workspace) -> None:
 
 def build(work: Workspace) -> None:
     train, dev = (drafts_of(work.folder.read_lists(split)) for split in ("train", "dev"))
-    llm = open_role("interpreter", work.config, work.models.ledger)
-    rewrites = Interpreter(llm, train, work.config).practice([*train, *dev])
+    rewrites = [""] * (len(train) + len(dev))
+    if _prompts(work):
+        llm = open_role("interpreter", work.config, work.models.ledger)
+        rewrites = Interpreter(llm, train, work.config).practice([*train, *dev])
     tolerate_failed_edits(list(map(failure_of, rewrites)))
     lists = list(map(_as_list, [*train, *dev], rewrites))
     write_rows(work.folder.rewrites("train"), labelling.label(work, lists[: len(train)], training=True))
@@ -60,6 +64,11 @@ def _as_list(draft: Draft, rewrite: str) -> Row:
 def _calls(work: Workspace, rounds: int) -> int:
     """If every row goes on for this many rounds."""
     calls = {"prog_refine_zero_shot": rounds, "prog_refine_oracle": 1, "rewrite": 1, "self_refine": 2 * min(rounds, 5)}
-    a_test_row = 3 * rounds + sum(calls.get(name, 0) for name in work.config.evaluate.baselines)
     train, dev, *tests = work.data.splits.values()
-    return len(train) + len(dev) * (1 + 2 * rounds) + sum(map(len, tests)) * a_test_row
+    test_rows = sum(map(len, tests))
+    baselines = test_rows * sum(calls.get(name, 0) for name in work.config.evaluate.baselines)
+    return baselines + (len(train) + len(dev) * (1 + 2 * rounds) + test_rows * 3 * rounds if _prompts(work) else 0)
+
+
+def _prompts(work: Workspace) -> bool:
+    return "prompt" in work.config.interpreter_ways
