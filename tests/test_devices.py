@@ -61,9 +61,9 @@ def assert_alike(run, other, models=("reranker",)):
 
 
 @pytest.fixture(scope="module")
-def with_parser(given_config, t5_folder, tmp_path_factory):
+def with_parser(quality_config, t5_folder, tmp_path_factory):
     changes = {"parser.enabled": True, "parser.model": str(t5_folder), "parser.epochs": 2, "parser.pairs_per_step": 6}
-    config, workdir = given_config.override(changes), tmp_path_factory.mktemp("alone") / "run"
+    config, workdir = quality_config.override(changes), tmp_path_factory.mktemp("alone") / "run"
     lfjax.train(config, workdir)
     return config, workdir
 
@@ -79,20 +79,23 @@ def test_the_reranker_and_a_t5_train_alike_on_any_devices(with_parser, tmp_path,
         assert sizes[0] == pytest.approx(sizes[1], rel=0.3)
 
 
-def test_a_killed_run_resumes_bit_for_bit(given_config, given_run, tmp_path):
-    train_on(1, run := tmp_path / "run", given_config, ["layers:KILL"], -signal.SIGKILL)
-    lfjax.train(given_config, run)
-    assert history(run) == history(given_run)
-    assert (run / "reranker/model.safetensors").read_bytes() == (given_run / "reranker/model.safetensors").read_bytes()
+@pytest.mark.parametrize(("kind", "phase"), [("given", "whole"), ("quality", "layers")])
+def test_a_killed_run_resumes_bit_for_bit(kind, phase, request, tmp_path):
+    config, whole = request.getfixturevalue(f"{kind}_config"), request.getfixturevalue(f"{kind}_run")
+    train_on(1, run := tmp_path / "run", config, [f"{phase}:KILL"], -signal.SIGKILL)
+    lfjax.train(config, run)
+    assert history(run) == history(whole)
+    assert (run / "reranker/model.safetensors").read_bytes() == (whole / "reranker/model.safetensors").read_bytes()
 
 
-def test_a_run_resumes_on_other_devices_and_hosts_after_kills_and_a_sigterm(given_config, given_run, tmp_path):
-    train_on(4, run := tmp_path / "run", given_config, ["head:KILL"], -signal.SIGKILL)
-    assert "Resuming the head after 1 epochs" in train_on(4, run, given_config, ["layers:KILL"], -signal.SIGKILL)
+def test_a_run_resumes_on_other_devices_and_hosts_after_kills_and_a_sigterm(quality_config, quality_run, tmp_path):
+    config = quality_config
+    train_on(4, run := tmp_path / "run", config, ["head:KILL"], -signal.SIGKILL)
+    assert "Resuming the head after 1 epochs" in train_on(4, run, config, ["layers:KILL"], -signal.SIGKILL)
     # Only the second host is told to stop, in the fifth epoch.
-    assert "Resuming the layers after 1 epochs and 2 steps" in train_on(2, run, given_config, ["none", "4:TERM"], 143)
-    assert "Resuming the layers after 2 epochs and 1 steps" in train_on(1, run, given_config)
-    assert_alike(run, given_run)
+    assert "Resuming the layers after 1 epochs and 2 steps" in train_on(2, run, config, ["none", "4:TERM"], 143)
+    assert "Resuming the layers after 2 epochs and 1 steps" in train_on(1, run, config)
+    assert_alike(run, quality_run)
 
 
 def test_hosts_make_no_call_twice_and_a_later_run_on_one_makes_none(encoder_folder, serve, tmp_path):
