@@ -13,6 +13,7 @@ import pytest
 
 import lfjax
 import tiny
+from lfjax import forms
 from mock_server import source_of
 
 pytestmark = pytest.mark.slow
@@ -103,7 +104,7 @@ def test_hosts_make_no_call_twice_and_a_later_run_on_one_makes_none(encoder_fold
     changes = {"data.train": str(tiny.write_jsonl(tmp_path / "rows.jsonl", pairs)), "generate.candidates": 3}
     config = tiny.config(encoder_folder, changes | {"llm.model": "openai:a", "llm.base_url": server.url})
     train_on(1, tmp_path / "hosts", config, ["none"] * 2)
-    assert collections.Counter(map(source_of, server.bodies)) == {row["source"]: 1 for row in pairs}
+    assert collections.Counter(map(source_of, server.bodies)) == {forms.read(row["source"]).plain: 1 for row in pairs}
     assert json.loads((tmp_path / "hosts/results.json").read_text())["costs"]["requests"] == 40
     assert 10 < (tmp_path / "hosts/usage.host1.jsonl").read_text().count("\n") < 30
     train_on(1, tmp_path / "alone", config)

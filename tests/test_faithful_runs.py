@@ -126,22 +126,23 @@ def test_people_s_labels_alone_train_a_run_and_set_its_odds(encoder_folder, tmp_
 
 @pytest.mark.slow
 def test_a_run_starts_from_its_base_keeps_its_tests_apart_and_outlives_it(given_run, encoder_folder, tmp_path):
+    def sources(path):
+        return {row["source"] for row in tiny.read_jsonl(path)}
+
     base = shutil.copytree(given_run, tmp_path / "base")
-    rows = tiny.write_jsonl(tmp_path / "rows.jsonl", tiny.rated_rows(12))
+    learnt_by_base = sources(base / "exemplars.jsonl")
+    shared = [row for row in tiny.rated_rows(60) if row["source"] in learnt_by_base]
+    rows = tiny.write_jsonl(tmp_path / "rows.jsonl", shared[:12])
     changes = {"base": base, "data.train": rows, "reranker.model": "auto", "reranker.epochs": 1}
     config = tiny.config(encoder_folder, changes | {"reranker.learning_rate": 1e-9})
     results = lfjax.train(config, run := tmp_path / "run")
     scores = [[c.score for c in lfjax.load(path).rank(SOURCE, [RIGHT, WRONG])] for path in (base, run)]
     assert scores[1] == pytest.approx(scores[0], abs=1e-3)
 
-    def sources(path):
-        return {row["source"] for row in tiny.read_jsonl(path)}
-
     held_out = sources(run / "candidates/dev.jsonl") | sources(run / "candidates/test.jsonl")
     assert held_out & sources(base / "exemplars.jsonl")
     assert sources(run / "exemplars.jsonl") >= sources(base / "exemplars.jsonl") - held_out
     assert not held_out & sources(run / "exemplars.jsonl")
-    learnt_by_base = sources(base / "exemplars.jsonl")
     shutil.rmtree(base)
     assert lfjax.train(config, run) == results
     assert lfjax.load(run).judges
