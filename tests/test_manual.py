@@ -1,5 +1,6 @@
 """The manual's commands and snippets, with tiny models and a mock LLM in place of those that they name."""
 
+import csv
 import dataclasses
 import re
 import runpy
@@ -80,8 +81,9 @@ def desk(tmp_path, monkeypatch):
         Path(name).parent.mkdir(parents=True, exist_ok=True)
         Path(name).write_text(content, "utf-8")
     shutil.copy(ROOT / "lfjax/data/public/sql_sample.csv", "pairs.csv")
-    marked = "".join(f'"{row.source}","{row.references[0]}",yes\n"{row.source}",No idea.,no\n' for row in rows)
-    Path("reviewed.csv").write_text(f"source,output,correct\n{marked}", "utf-8")
+    marked = [(r.source, *cells) for r in rows for cells in [(r.references[0], "yes"), ("No idea.", "no")]]
+    with open("reviewed.csv", "w", encoding="utf-8", newline="") as file:
+        csv.writer(file).writerows([("source", "output", "correct"), *marked])
     tiny.write_jsonl(Path("rows.jsonl"), tiny.rated_rows(3))
 
 
