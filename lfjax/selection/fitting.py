@@ -16,7 +16,7 @@ from lfjax.selection.signals import SIGNALS, Signals, mostly_known, unmasked
 # Each ridge's prior weighs as much as this many lists, so that a small dev split leaves the mix simple.
 _PRIOR_LISTS = 10
 # What being faithful is worth, in standard deviations of quality within a list.
-_WORTH_OF_FAITHFUL = 32.0
+_WORTH_OF_FAITHFUL = 8.0
 
 
 class Example(NamedTuple):
@@ -53,13 +53,16 @@ def fit_selection(train: Sequence[Example], dev: Sequence[Example]) -> Selection
     )
 
 
-def faithful_first(selection: Selection) -> Selection:
-    """Labels of likeness to a reference hardly notice an error. So they decide only among texts about as faithful."""
+def faithful_first(selection: Selection, scale: float) -> Selection:
+    """Labels of likeness to a reference hardly notice an error. So they decide only among texts about as faithful.
+
+    A calibration with a small `scale` draws the chances together, and a difference between them then says more.
+    """
     weights = dict(selection.weights)
     mixes = [method for method in ("fused", FUSED_WITHOUT_LOGPROB) if method in weights]
     for method in mixes:
         weights[method] = weights[method] | {
-            "faithful": max(weights[method].get("faithful", 0), 0) + _WORTH_OF_FAITHFUL
+            "faithful": max(weights[method].get("faithful", 0), 0) + _WORTH_OF_FAITHFUL / scale
         }
     rest = [method for method in selection.preference if method not in mixes]
     return dataclasses.replace(selection, weights=weights, preference=[*mixes, *rest])

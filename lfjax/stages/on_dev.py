@@ -41,8 +41,8 @@ def fit_selector(work: Workspace) -> None:
     selection = fit_selection(train, dev)
     # People's own ratings need no such help.
     rated = mostly_rated(work.data.splits["dev"]) and mostly_lists(work.data.splits["dev"])
-    if work.folder.calibration.exists() and not rated:
-        selection = faithful_first(selection)
+    if (calibration := work.folder.read_calibration(work.config.faithfulness)) and not rated:
+        selection = faithful_first(selection, calibration.adjustment[0])
     work.folder.write_fitted(work.folder.selection, selection)
 
 
