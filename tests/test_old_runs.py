@@ -3,6 +3,7 @@
 import json
 import logging
 import os
+import re
 import signal
 import subprocess
 import sys
@@ -30,9 +31,9 @@ class Old(NamedTuple):
     paid: list
     """The requests that the old release had answered."""
 
-    def train(self, workdir=None):
+    def train(self, workdir=None, flags=()):
         config = lfjax.Config().override(self.settings["config"])
-        return main(["train", "--workdir", str(workdir or self.folder), *tiny.flags(config)])
+        return main(["train", "--workdir", str(workdir or self.folder), *tiny.flags(config), *flags])
 
     def read(self, name):
         return json.loads((self.folder / name).read_text())
@@ -141,7 +142,9 @@ def test_a_finished_run_predicts_evaluates_and_trains_as_before_with_no_call(old
 
 @runs("api")
 def test_a_new_run_finds_the_replies_in_an_old_cache(old, tmp_path):
-    assert old.train(tmp_path / "new") == 0
+    changelog = (Path(__file__).parent.parent / "CHANGELOG.md").read_text("utf-8")
+    upgrade_step = re.search(r"`(--config\.generate\.generators=llm .*?)`", changelog)[1]
+    assert old.train(tmp_path / "new", upgrade_step.split()) == 0
     assert old.new_calls == []
 
 
