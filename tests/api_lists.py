@@ -3,7 +3,7 @@
 from lfjax import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import Row
-from lfjax.generate.candidates import candidate_lists
+from lfjax.generate.candidates import candidate_lists, list_key
 from lfjax.llm.api.addresses import remember_named
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
@@ -20,7 +20,9 @@ def lists(url, sources=6, ledger_path=None, pairs=(), **settings):
     sources = [f"s{n}" for n in range(sources)] if isinstance(sources, int) else sources
     config = configured(url, **settings)
     llm = open_llm(config.llm, "auto", Ledger(config, ledger_path))
-    found = dict(candidate_lists([Row(source=source) for source in sources], llm, Exemplars(pairs), config))
+    rows = [Row(source=source) for source in sources]
+    by_key = dict(candidate_lists(rows, llm, Exemplars(pairs), config))
+    found = {row.source: by_key[list_key(row)] for row in rows}
     return [Row(source=s, **{"failure" if isinstance(found[s], str) else "candidates": found[s]}) for s in sources]
 
 

@@ -95,8 +95,8 @@ def test_the_shared_layout_is_pytorch_under_its_mask(encoder, torch, transformer
         mask[..., : len(prefix), len(prefix) :] = -1e30
         states = model.roberta(torch.tensor([prefix + own]), mask, position_ids=torch.tensor([positions]) + 2)[0]
         expected.append(model.classifier(states[:, len(prefix) :]).item())
-    (found,) = Scorer(Checkpoint("tiny", tmp_path, "model"), RerankerConfig(), "float32")([(SOURCE, TEXTS)])
-    np.testing.assert_allclose(found, expected, atol=1e-6)
+    scorer = Scorer(Checkpoint("tiny", tmp_path, "model"), RerankerConfig(layout="shared"), "float32")
+    np.testing.assert_allclose(scorer([(SOURCE, TEXTS)])[0], expected, atol=1e-6)
 
 
 def test_training_follows_a_plain_pytorch_loop(encoder, torch, transformers, tmp_path):
