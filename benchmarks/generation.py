@@ -16,7 +16,7 @@ from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import Row
 from lfjax.data.splits import load_data
-from lfjax.generate.candidates import candidate_lists, sources_without_candidates
+from lfjax.generate.candidates import candidate_lists, rows_to_generate
 from lfjax.llm.api.addresses import remember_named
 from lfjax.llm.api.ledger import Ledger
 from lfjax.llm.backends import open_llm
@@ -67,7 +67,7 @@ if __name__ == "__main__":
     keep_compiled_programs()
     local = lfjax.load_config(f"{arguments.task}:small").override(TASKS[arguments.task])
     data = load_data(local.data)
-    chosen = random.Random(arguments.seed).sample(sources_without_candidates(data.rows), arguments.lists)
+    chosen = random.Random(arguments.seed).sample([row.source for row in rows_to_generate(data.rows)], arguments.lists)
     exemplars = Exemplars(data.pairs)
 
     ours = min(measure("in process", local, chosen, exemplars) for _ in range(arguments.passes))

@@ -45,7 +45,8 @@ def test_a_run_generates_trains_and_predicts(url, endpoint, encoder_folder, tmp_
     assert sum(len(row["candidates"]) for row in lists) > 2 * len(lists)
 
     # The server's draws are not seeded, and for one easy source all may be the same.
-    (row,) = lfjax.load(tmp_path / "run").predict(["SELECT title FROM books WHERE year < 1900"])
+    whole_lists = {"generate.generators": ("llm",), "generate.ask": "all"}
+    (row,) = lfjax.load(tmp_path / "run", whole_lists).predict(["SELECT title FROM books WHERE year < 1900"])
     assert sum(candidate.count for candidate in row.candidates) >= 4
     assert row.output in row.texts
     assert any("1900" in text for text in row.texts)

@@ -1,5 +1,6 @@
 """The manual's commands and snippets, with tiny models and a mock LLM in place of those that they name."""
 
+import ast
 import csv
 import dataclasses
 import re
@@ -52,6 +53,13 @@ def test_every_command_parses_and_every_link_and_field_exists(page, monkeypatch)
         assert anchor in [re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in headings], anchor
     sections = "|".join(name for name, value in vars(Config()).items() if dataclasses.is_dataclass(value))
     assert set(re.findall(rf"`((?:{sections})\.(?!py\b)\w+)[`=]", text)) <= set(fields)
+
+
+@pytest.mark.parametrize("script", sorted(ROOT.glob("benchmarks/*.py")), ids=lambda path: path.name)
+def test_what_a_benchmark_imports_from_lfjax_is_there(script):
+    for node in ast.parse(script.read_text("utf-8")).body:
+        if isinstance(node, ast.ImportFrom) and node.module.startswith("lfjax"):
+            exec(ast.unparse(node), {})
 
 
 def test_the_config_reference_is_current_and_whole():
