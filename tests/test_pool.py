@@ -179,6 +179,14 @@ def test_a_corrected_output_counts_at_once_and_the_latest_stands(given_run, serv
     assert len(tiny.read_jsonl(run / "corrections.jsonl")) == 1
 
 
+def test_an_output_that_is_marked_as_wrong_is_no_correction_and_no_example(given_run, tmp_path):
+    marked = [{"source": "lake(5)", "output": text, "ok": ok} for text, ok in [("the lake 5", "Yes"), ("a pond", "No")]]
+    folder, labelled = shutil.copytree(given_run, tmp_path / "run"), {"data.label_column": "ok"}
+    assert lfjax.load(folder, labelled, examples=marked).predict("lake(5)")[0].texts == ["the lake 5"]
+    assert lfjax.load(folder, labelled).correct(marked) == 1
+    assert lfjax.load(folder).predict("lake(5)")[0].texts == ["the lake 5"]
+
+
 def test_predict_has_every_pair_as_an_exemplar_and_evaluation_only_the_training_pairs(given_run, serve):
     server, tests = serve(saying("ZZ")), tiny.read_jsonl(given_run / "candidates/test.jsonl")
     lfjax.load(given_run, using(server) | {"generate.exemplars": 100, "generate.max_draws": 1}).predict("sea(1000)")

@@ -38,7 +38,7 @@ class Run(Writer):
     def __init__(self, folder: RunFolder, config: Config, examples: Rows = ()) -> None:
         super().__init__(config)
         self._models = RunModels(folder, config, self.ledger, afresh)
-        self._examples = as_pairs(as_rows(examples, config.data))
+        self._examples = as_pairs(as_rows(examples, config.data), config.data.label_column)
 
     @functools.cached_property
     def predictor(self) -> Predictor:
@@ -65,7 +65,7 @@ class Run(Writer):
 
         From now on their sources get those texts, and similar sources get them as exemplars.
         """
-        folder, pairs = self._models.folder, as_pairs(as_rows(rows, self.config.data))
+        folder, pairs = self._models.folder, as_pairs(as_rows(rows, self.config.data), self.config.data.label_column)
         if pairs:
             with folder.locked():
                 write_rows(folder.corrections, replaced(folder.read_corrections(), pairs))

@@ -31,7 +31,7 @@ class Untrained(Writer):
         if config.edits or config.base:
             raise UserError("A programmer and a base are for `train`. To use a finished run, name its folder.")
         super().__init__(as_users_own(config))
-        self._examples = as_pairs(as_rows(examples, config.data))
+        self._examples = as_pairs(as_rows(examples, config.data), config.data.label_column)
         self._predictor = functools.cache(self._make_predictor)
 
     @functools.cached_property

@@ -4,15 +4,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from lfjax.data.formats.records import fold
+from lfjax.data.labels import mark_of
 from lfjax.data.rows import CORRECTION, Candidate, Row
 from lfjax.errors import UserError
 from lfjax.text import canonical
 
 
-def as_pairs(rows: Iterable[Row]) -> list[Row]:
-    """Each row's source and context with its references or, in a corrected output of `predict`, its `output`."""
+def as_pairs(rows: Iterable[Row], label_column: str | None) -> list[Row]:
+    """Each row's source and context with its references or, in a corrected output of `predict`, its `output`.
+
+    An output that is marked as wrong is left out.
+    """
     pairs = []
     for row in rows:
+        if label_column and not row.references and mark_of(row, label_column) is False:
+            continue
         output = next((value for name, value in row.columns.items() if fold(name) == "output"), row.output)
         texts = row.references or [str("" if output is None else output)]
         if not texts[0].strip():

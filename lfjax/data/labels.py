@@ -12,7 +12,7 @@ _WRONG = ("0", "0.0", "no", "n", "false", "wrong", "incorrect")
 
 def with_labels(rows: Iterable[Row], column: str, *, required: bool) -> list[Row]:
     """The marked texts of one source become its candidates, with qualities of 1 or 0. Other rows stay as they are."""
-    marked = [(row, _mark(row, column)) for row in rows]
+    marked = [(row, mark_of(row, column)) for row in rows]
     if required and all(mark is None for _, mark in marked):
         raise UserError(f"No training row has a value for {column!r}, which data.label_column names.")
     lists: dict[object, Row] = {}
@@ -37,7 +37,7 @@ def with_approved(rows: Iterable[Row]) -> list[Row]:
     ]
 
 
-def _mark(row: Row, column: str) -> bool | None:
+def mark_of(row: Row, column: str) -> bool | None:
     value = field_of(row, column)
     if value is None or not (spelt := str(value).strip().casefold()):
         return None
