@@ -90,7 +90,7 @@ def desk(tmp_path, monkeypatch):
         Path(name).write_text(content, "utf-8")
     shutil.copy(ROOT / "lfjax/data/public/sql_sample.csv", "pairs.csv")
     marked = [(r.source, *cells) for r in rows for cells in [(r.references[0], "yes"), ("No idea.", "no")]]
-    with open("reviewed.csv", "w", encoding="utf-8", newline="") as file:
+    with Path("reviewed.csv").open("w", encoding="utf-8", newline="") as file:
         csv.writer(file).writerows([("source", "output", "correct"), *marked])
     tiny.write_jsonl(Path("rows.jsonl"), tiny.rated_rows(3))
 
