@@ -40,6 +40,13 @@ def test_the_report_holds_the_results_the_worst_rows_and_no_markup_of_the_data_s
     assert all(row["output"] in real for row in tiny.read_jsonl(given_run / "predictions.jsonl"))
 
 
+def test_the_report_says_how_many_outputs_are_literal_renderings(given_run, page):
+    results = json.loads((given_run / "results.json").read_text())
+    rows = [Row(source=str(n), output="a", method="fused" if n else "literal") for n in range(4)]
+    assert "<b>25%</b>are literal" in render("run", results, {}, "chrf", [Output(row, 0) for row in rows], {})
+    assert "are literal" not in page
+
+
 @pytest.mark.browser
 def test_in_a_browser_the_report_asks_for_nothing_and_shows_markup_as_text(page, tmp_path):
     from playwright.sync_api import sync_playwright

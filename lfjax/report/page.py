@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from lfjax.data.rows import Row
+from lfjax.data.rows import LITERAL, Row
 from lfjax.report import charts
 from lfjax.report.diff import word_diff
 from lfjax.report.marks import marked
@@ -56,6 +56,7 @@ def render(
         results=results,
         tables=tables,
         metric=metric,
+        literal_share=sum(dict(output.row).get("method") == LITERAL for output in outputs) / max(len(outputs), 1),
         intervals=charts.intervals(results, metric),
         kept_share=charts.kept_share(confidence, scores, metric) if judged else None,
         curves={name: charts.losses(history, name) for name, history in histories.items()},
