@@ -162,6 +162,22 @@ def test_a_fine_tuned_t5_fills_lists_without_an_llm(encoder_folder, t5_folder, t
     assert {(c.text, c.origin) for c in row.candidates} == {("lake 0", "finetuned"), ("lake 1", "finetuned")}
 
 
+@pytest.mark.parametrize(
+    ("source", "changes", "pace"),
+    [
+        ("lake({})", {}, (2e-5, 3)),
+        ("lake({})", {"reranker.epochs": 7}, (2e-5, 7)),
+        ("SELECT a FROM b WHERE c = {}", {}, (1e-4, 20)),
+    ],
+)
+def test_a_base_that_knows_the_language_is_trained_gently(given_run, tmp_path, source, changes, pace):
+    rows = [{"source": source.format(n), "reference": f"the lake {n}"} for n in range(20)]
+    changes = changes | {"base": given_run, "data.train": tiny.write_jsonl(tmp_path / "rows.jsonl", rows)}
+    config = lfjax.Config().override(changes)
+    settings = with_auto_resolved(config, load_data(config.data), RunFolder(tmp_path)).reranker
+    assert (settings.learning_rate, settings.epochs) == pace
+
+
 def test_a_run_without_a_fine_tuned_t5_says_so(given_run):
     with pytest.raises(lfjax.UserError, match="no fine-tuned T5"):
         lfjax.load(given_run, {"generate.generators": ["finetuned"]}).predict(SOURCE)

@@ -1,5 +1,6 @@
 """The `auto` settings, as the data and any base run decide them."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -7,6 +8,7 @@ from lfjax.config import Config, is_function
 from lfjax.config_files import read_templates
 from lfjax.data.rows import LITERAL, mostly_rated
 from lfjax.data.splits import Data
+from lfjax.forms import read
 from lfjax.generate.candidates import rows_to_generate
 from lfjax.llm.api.addresses import remember_named
 from lfjax.run.folder import RunFolder
@@ -22,6 +24,8 @@ _AUTO = (
     "quality.metrics",
 )
 _PROMPT = ("generate.shows", "generate.exemplar_search")
+# At the usual pace, a few hundred pairs make a base forget more than they teach it.
+_GENTLY = {"reranker.learning_rate": 2e-5, "reranker.epochs": 3}
 _FEWEST_PAIRS_FOR_A_T5 = 200
 # It has learnt entailment, and so starts out knowing that "older" contradicts "younger".
 _ENTAILMENT_ENCODER = "cross-encoder/nli-MiniLM2-L6-H768"
@@ -37,7 +41,7 @@ def as_users_own(config: Config) -> Config:
 def with_auto_resolved(config: Config, data: Data, folder: RunFolder) -> Config:
     """A run that has begun keeps what it has."""
     given, defaults = config.flat(), Config().flat()
-    left = [name for name in (*_AUTO, *_PROMPT) if given[name] == defaults[name]]
+    left = [name for name in (*_AUTO, *_PROMPT, *(_GENTLY if config.base else ())) if given[name] == defaults[name]]
     stored = folder.read_config().flat() if folder.config_file.exists() else {}
     # A user who now asks to learn something else gets what goes with that, or is refused if it is too late.
     asks = config.reranker.learns != "auto" or config.reranker.layout != "auto"
@@ -67,6 +71,12 @@ def _suited_to(data: Data, config: Config) -> dict[str, Any]:
         base = RunFolder(config.base)
         base.finished_config({}, ())
         chosen["reranker.model"] = str(base.reranker.absolute())
+        calibration = base.read_calibration(config.faithfulness)
+        languages = Counter(read(source, config.data.language).language for source in sources)
+        known = calibration and learns == "faithfulness" and languages.most_common(1)[0][0] in calibration.languages
+        # Another encoder has nothing to forget.
+        gently = known and config.reranker.model == "auto"
+        chosen |= _GENTLY if gently else {name: config.flat()[name] for name in _GENTLY}
         if base.finetuned.exists():
             chosen["finetuned.model"] = str(base.finetuned.absolute())
             has_t5 = bool(data.pairs)
