@@ -1,4 +1,4 @@
-"""A general run for SQL, from Spider's training pairs. It takes about an hour on two cores.
+"""A general run for SQL, from Spider's training pairs. It takes about an hour on a laptop.
 
     python train.py --config configs/sql.py --workdir runs/sql    # docs/results.md has scores
 

@@ -1,7 +1,7 @@
 """WebNLG 2020: choose among eight real systems' texts for a set of triples. It needs no LLM.
 
-    python train.py --config configs/webnlg.py           # docs/results.md has scores
-    python train.py --config configs/webnlg.py:unseen    # trained on no triple of the test inputs
+    python train.py --config configs/webnlg.py
+    python train.py --config configs/webnlg.py:unseen    # trained on no triple of the test inputs; see docs/results.md
 
 The inputs are licensed for non-commercial use only.
 """
