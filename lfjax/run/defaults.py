@@ -59,7 +59,7 @@ def _suited_to(data: Data, config: Config) -> dict[str, Any]:
     encoder = "FacebookAI/xlm-roberta-base"
     if english and mostly_latin(sources):
         encoder = _ENTAILMENT_ENCODER if learns == "faithfulness" else "FacebookAI/roberta-base"
-    chosen = {
+    chosen: dict[str, Any] = {
         "reranker.model": encoder,
         "reranker.learns": learns,
         "reranker.layout": "joint" if learns == "faithfulness" else "shared",
