@@ -67,7 +67,7 @@ def test_final_leaves_the_mix_only_for_a_clearly_better_method():
 
 def test_a_row_without_logprobs_gets_the_best_method_that_needs_none():
     selection = fit_selection([], examples(80, lambda s: 2 * s["logprob"] + s["score"]))
-    bare = examples(50, lambda s: s["score"], seed=1, columns=set(COLUMNS) - {"logprob", "count"})
+    bare = examples(50, lambda s: s["score"], seed=1, columns=sorted(set(COLUMNS) - {"logprob", "count"}))
     assert selection.method_for(bare[0].signals) == "fused"
     assert np.mean([selection.order(e.signals, "abcdef")[0] == e.quality.argmax() for e in bare]) > 0.7
 
