@@ -9,8 +9,7 @@ from typing import Any, NamedTuple, Self
 
 from lfjax.checking import output_fields
 from lfjax.data.rows import CORRECTION, LITERAL, Candidate, Row
-from lfjax.generate.candidates import NOTHING_USABLE
-from lfjax.generate.pool import NOTHING_WRITTEN, Pool
+from lfjax.generate.pool import WROTE_NOTHING, Pool
 from lfjax.llm.protocol import Failed
 from lfjax.refine.choice import Editor
 from lfjax.refine.drafts import draft_of
@@ -148,7 +147,7 @@ class Predictor:
 
 
 def _as_rewrite(row: Prediction) -> str:
-    if row.failure and row.failure not in (NOTHING_USABLE, NOTHING_WRITTEN):
+    if row.failure and row.failure not in WROTE_NOTHING:
         return Failed(row.failure)
     return Written(row.output or "", LITERAL if row.method == LITERAL else ANEW)
 

@@ -11,7 +11,7 @@ from lfjax.config import Config
 from lfjax.data.exemplars import Exemplars
 from lfjax.data.rows import LITERAL, Candidate, Row
 from lfjax.errors import UserError, suggest
-from lfjax.generate.candidates import list_key, rows_to_generate, single_draw
+from lfjax.generate.candidates import NOTHING_USABLE, list_key, rows_to_generate, single_draw
 from lfjax.llm.api.ledger import Ledger
 
 GENERATORS = {
@@ -21,6 +21,8 @@ GENERATORS = {
 }
 """In the order of asking. Each is made from a config, the resources and its origin, once a row needs it."""
 NOTHING_WRITTEN = "no generator could write a text for it"
+WROTE_NOTHING = (NOTHING_USABLE, NOTHING_WRITTEN)
+"""The failures in which every call was answered."""
 
 
 class Resources(NamedTuple):

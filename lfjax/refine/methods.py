@@ -35,9 +35,9 @@ class Refiner:
     open_interpreter: Callable[[], Interpreter]
     """Not called until an LLM is needed."""
     score: Callable[[Sequence[tuple[str, Sequence[str]]]], list[list[float]]]
-    check: Check | None = None
+    check: Check | None
     """That of a run with evidence on faithfulness. With it, `gated` is repair."""
-    write_anew: Callable[[Sequence[Draft]], Sequence[str]] = lambda drafts: [""] * len(drafts)
+    write_anew: Callable[[Sequence[Draft]], Sequence[str]]
 
     def run(self, method: str, drafts: Sequence[Draft], *, as_corpus: bool = False) -> list[Trace]:
         """Unless they are taken `as_corpus`, no draft's result depends on another's."""

@@ -7,8 +7,7 @@ from lfjax.config import Config
 from lfjax.data.readers import read_rows
 from lfjax.data.rows import Row
 from lfjax.errors import UserError
-from lfjax.generate.candidates import NOTHING_USABLE
-from lfjax.generate.pool import NOTHING_WRITTEN
+from lfjax.generate.pool import WROTE_NOTHING
 from lfjax.run.folder import RunFolder
 
 log = logging.getLogger(__name__)
@@ -18,7 +17,7 @@ MOST_FAILED_SHARE = 0.01
 
 def call_failed(row: Row, config: Config) -> bool:
     """That a model in process wrote nothing usable is a result: it would only say the same again."""
-    return bool(row.failure) and (config.generates_by_api or row.failure not in (NOTHING_USABLE, NOTHING_WRITTEN))
+    return bool(row.failure) and (config.generates_by_api or row.failure not in WROTE_NOTHING)
 
 
 def failed_rewrites(folder: RunFolder) -> int:

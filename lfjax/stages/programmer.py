@@ -74,8 +74,9 @@ def _pairs(name: str, split: str, folder: RunFolder, config: Config) -> Sequence
     if name == "finetuned":
         return generation_pairs([r.model_copy(update={"source": shown_source(r.source, config)}) for r in references])
     from_lists = name == "programmer" and settings.learns_from == "lists"
-    rewritten = [row.with_candidates(row.candidates[:-1]) for row in read_rows(folder.rewrites(split))]
-    drafts = drafts_of(rows + rewritten if from_lists else rows, every_candidate=from_lists)
+    if from_lists:
+        rows = rows + [row.with_candidates(row.candidates[:-1]) for row in read_rows(folder.rewrites(split))]
+    drafts = drafts_of(rows, every_candidate=from_lists)
     if repairs := name == "programmer" and config.repairs:
         drafts += mutated_drafts(references, _MOST_MUTANTS, config.data.language, config.data.seed)
     drafts = [draft._replace(source=shown_source(draft.source, config)) for draft in drafts]
